@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestNamesStayNames(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch/advisory"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 // BenchmarkDo acquires and releases from 4 lockers of 16 goroutines each.

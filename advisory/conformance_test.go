@@ -6,7 +6,7 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/advisory"
 	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/hold/holdtest"
+	"github.com/rowlatch/rowlatch/internal/testkit/holdtest"
 )
 
 var suite = holdtest.Suite[*advisory.Lock, advisory.Option]{

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch/advisory"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestPausedProcessLosesItsLock(t *testing.T) {

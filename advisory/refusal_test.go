@@ -9,8 +9,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/advisory"
-	"github.com/rowlatch/rowlatch/internal/servers"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestPoolerIsRefused(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/rowlatch/rowlatch/advisory"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/stmt"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func tryTx(t *testing.T, db *rowlatch.DB, name string, opts ...advisory.Option) error {

@@ -16,7 +16,7 @@ import (
 	"github.com/rowlatch/rowlatch/idempotency"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/stmt"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 type caller func(ctx context.Context, db *rowlatch.DB, req idempotency.Request, fn work) (receipt, bool, error)

@@ -5,8 +5,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/hold/holdtest"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/holdtest"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 	"github.com/rowlatch/rowlatch/migrations"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/rowlatch/rowlatch/fencedwrite"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/stmt"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/pessimistic"
 	"github.com/rowlatch/rowlatch/sqldb"

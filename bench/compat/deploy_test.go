@@ -19,8 +19,8 @@ import (
 	"github.com/rowlatch/rowlatch/advisory"
 	ourlock "github.com/rowlatch/rowlatch/compat/redislock"
 	oursync "github.com/rowlatch/rowlatch/compat/redsync"
-	"github.com/rowlatch/rowlatch/internal/keylock/locktest"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/compattest"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 )
 
@@ -104,7 +104,7 @@ func onOurRedislock(t *testing.T, db *rowlatch.DB, other also) instance {
 }
 
 func TestRollingDeploy(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		for _, move := range []struct {
 			name string
 			from library

@@ -10,13 +10,13 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
-	"github.com/rowlatch/rowlatch/internal/keylock/locktest"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/compattest"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m, goleak.IgnoreCurrent()) }
 
-var want = locktest.Want
+var want = compattest.Want
 
 func dialRedis(t *testing.T) *redis.Client {
 	client := redis.NewClient(&redis.Options{Addr: testdb.RedisAddr(t), ReadTimeout: testdb.Patience})
@@ -42,12 +42,12 @@ func onRedis(t *testing.T, client *redis.Client) *stage {
 }
 
 func onDatabase(t *testing.T, db *testdb.Target) *stage {
-	return &stage{T: t, key: testdb.UniqueName(), expire: func(key string) { locktest.Expire(t, db, key) }}
+	return &stage{T: t, key: testdb.UniqueName(), expire: func(key string) { compattest.Expire(t, db, key) }}
 }
 
 // compare runs each scenario on the original and on ours, on every target.
 func compare[L any](t *testing.T, scenarios map[string]func(*stage, L), original func(*redis.Client) L, ours func(*testing.T, *testdb.Target) L) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		client := dialRedis(t)
 		for name, scenario := range scenarios {
 			t.Run(name, func(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	ours "github.com/rowlatch/rowlatch/compat/redsync"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 type mutex interface {

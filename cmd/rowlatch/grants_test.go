@@ -12,7 +12,7 @@ import (
 	"github.com/rowlatch/rowlatch/advisory"
 	"github.com/rowlatch/rowlatch/fencedwrite"
 	"github.com/rowlatch/rowlatch/idempotency"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/pessimistic"

@@ -11,7 +11,7 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/advisory"
 	"github.com/rowlatch/rowlatch/idempotency"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 // running is the command as a process of its own.

@@ -3,8 +3,8 @@ package main
 import (
 	"testing"
 
-	"github.com/rowlatch/rowlatch/internal/servers"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestDoctorOnAStandby(t *testing.T) {

@@ -10,15 +10,15 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/compat/redislock"
-	"github.com/rowlatch/rowlatch/internal/keylock/locktest"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/compattest"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 )
 
 // What the original does too is tested against it, in bench/compat.
 func TestMain(m *testing.M) { testdb.Main(m) }
 
-var want = locktest.Want
+var want = compattest.Want
 
 func client(t *testing.T, db *rowlatch.DB) *redislock.Client {
 	c := redislock.New(db, redislock.Config{})
@@ -34,27 +34,27 @@ func obtain(t *testing.T, c *redislock.Client, token string, keys ...string) *re
 }
 
 func TestGuardNeedsEveryKey(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		c := client(t, db.DB)
 		l := obtain(t, c, "", "b", "a")
-		want(t, locktest.Write(t, db, l.Guard()), nil)
-		want(t, locktest.InTx(t, db, l.Check), nil)
-		locktest.Expire(t, db, "b")
+		want(t, compattest.Write(t, db, l.Guard()), nil)
+		want(t, compattest.InTx(t, db, l.Check), nil)
+		compattest.Expire(t, db, "b")
 		obtain(t, c, "", "b")
-		want(t, locktest.InTx(t, db, l.Check), rowlatch.ErrLockLost)
+		want(t, compattest.InTx(t, db, l.Check), rowlatch.ErrLockLost)
 
 		var none *redislock.Lock
-		want(t, locktest.Write(t, db, none.Guard()), rowlatch.ErrLockLost)
+		want(t, compattest.Write(t, db, none.Guard()), rowlatch.ErrLockLost)
 	})
 }
 
 func TestObtainingAgainFencesTheFirstLock(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		c := client(t, db.DB)
 		first, second := obtain(t, c, "mine", "job"), obtain(t, c, "mine", "job")
 		want(t, first.Refresh(t.Context(), time.Hour, nil), nil)
-		want(t, locktest.Write(t, db, first.Guard()), rowlatch.ErrLockLost)
-		want(t, locktest.Write(t, db, second.Guard()), nil)
+		want(t, compattest.Write(t, db, first.Guard()), rowlatch.ErrLockLost)
+		want(t, compattest.Write(t, db, second.Guard()), nil)
 		if second.FencingToken() <= first.FencingToken() {
 			t.Errorf("the tokens are %d and then %d", first.FencingToken(), second.FencingToken())
 		}
@@ -62,17 +62,17 @@ func TestObtainingAgainFencesTheFirstLock(t *testing.T) {
 }
 
 func TestGuardRefusesPastAShortenedTTL(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		l := obtain(t, client(t, db.DB), "", "job")
 		guard := l.Guard()
 		want(t, l.Refresh(t.Context(), time.Millisecond, nil), nil)
-		testdb.Eventually(t, "the guard to refuse", func() bool { return locktest.Write(t, db, guard) != nil })
-		want(t, locktest.Write(t, db, guard), rowlatch.ErrLockLost)
+		testdb.Eventually(t, "the guard to refuse", func() bool { return compattest.Write(t, db, guard) != nil })
+		want(t, compattest.Write(t, db, guard), rowlatch.ErrLockLost)
 	})
 }
 
 func TestLockAndLeaseExcludeEachOther(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		locks, err := lease.New(db.Open(t).DB, lease.Config{TTL: time.Hour})
 		want(t, err, nil)
 		defer locks.Close()
@@ -89,7 +89,7 @@ func TestLockAndLeaseExcludeEachOther(t *testing.T) {
 
 // Nothing is closed or released here. TestMain looks for goroutines.
 func TestClientPerCallSharesConnectionsAndLeaksNone(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		proxy := db.Proxy(t)
 		pool := db.Open(t, testdb.Addr(proxy.Addr()))
 		for i := range 20 {
@@ -108,7 +108,7 @@ type backoff func() time.Duration
 func (b backoff) NextBackoff() time.Duration { return b() }
 
 func TestOnlyRefreshRetriesAnOutage(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		proxy, retries := db.Proxy(t), 0
 		l := obtain(t, client(t, db.Open(t, testdb.Addr(proxy.Addr())).DB), "", "job")
 		proxy.Refuse()
@@ -120,7 +120,7 @@ func TestOnlyRefreshRetriesAnOutage(t *testing.T) {
 		if err := l.Refresh(t.Context(), time.Hour, mend); err != nil || retries == 0 {
 			t.Fatalf("got %v after %d retries", err, retries)
 		}
-		want(t, locktest.Write(t, db, l.Guard()), nil)
+		want(t, compattest.Write(t, db, l.Guard()), nil)
 	}, testdb.NotSQLite)
 }
 
@@ -133,7 +133,7 @@ func (o *observer) End(_ context.Context, op rowlatch.Operation, out rowlatch.Ou
 }
 
 func TestEachCallIsObservedOnce(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		var o observer
 		l := obtain(t, client(t, db.DB.Observe(&o)), "", "job")
 		_, err := l.Obtain(t.Context(), "job", time.Hour, &redislock.Options{RetryStrategy: redislock.LimitRetry(redislock.LinearBackoff(1), 2)})
@@ -159,6 +159,6 @@ func TestBadInput(t *testing.T) {
 		"limit is 16384": try(time.Hour, redislock.Options{Metadata: strings.Repeat("x", 16385)}, "job"),
 		"migrations.Up":  try(time.Hour, redislock.Options{}, "job"),
 	} {
-		locktest.WantText(t, err, text)
+		compattest.WantText(t, err, text)
 	}
 }

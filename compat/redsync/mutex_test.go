@@ -7,15 +7,15 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/compat/redsync"
-	"github.com/rowlatch/rowlatch/internal/keylock/locktest"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/compattest"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 )
 
 // What the original does too is tested against it, in bench/compat.
 func TestMain(m *testing.M) { testdb.Main(m) }
 
-var want = locktest.Want
+var want = compattest.Want
 
 func mutex(t *testing.T, db *rowlatch.DB, name string, options ...redsync.Option) *redsync.Mutex {
 	rs := redsync.New(db, redsync.Config{})
@@ -26,17 +26,17 @@ func mutex(t *testing.T, db *rowlatch.DB, name string, options ...redsync.Option
 func errOf(_ bool, err error) error { return err }
 
 func TestGuardRefusesAStalledHolder(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		a, b := mutex(t, db.DB, "job"), mutex(t, db.DB, "job")
-		want(t, locktest.Write(t, db, a.Guard()), rowlatch.ErrLockLost)
-		want(t, locktest.InTx(t, db, a.Check), rowlatch.ErrLockLost)
+		want(t, compattest.Write(t, db, a.Guard()), rowlatch.ErrLockLost)
+		want(t, compattest.InTx(t, db, a.Check), rowlatch.ErrLockLost)
 		want(t, a.Lock(), nil)
-		want(t, locktest.Write(t, db, a.Guard()), nil)
-		want(t, locktest.InTx(t, db, a.Check), nil)
+		want(t, compattest.Write(t, db, a.Guard()), nil)
+		want(t, compattest.InTx(t, db, a.Check), nil)
 
-		locktest.Expire(t, db, "job")
+		compattest.Expire(t, db, "job")
 		want(t, b.Lock(), nil)
-		want(t, locktest.Write(t, db, a.Guard()), rowlatch.ErrLockLost)
+		want(t, compattest.Write(t, db, a.Guard()), rowlatch.ErrLockLost)
 		if a.FencingToken() <= 0 || b.FencingToken() <= a.FencingToken() {
 			t.Errorf("the tokens are %d and then %d", a.FencingToken(), b.FencingToken())
 		}
@@ -44,8 +44,8 @@ func TestGuardRefusesAStalledHolder(t *testing.T) {
 		old := b.Guard()
 		want(t, errOf(b.Unlock()), nil)
 		want(t, b.Lock(), nil)
-		want(t, locktest.Write(t, db, old), rowlatch.ErrLockLost)
-		want(t, locktest.Write(t, db, b.Guard()), nil)
+		want(t, compattest.Write(t, db, old), rowlatch.ErrLockLost)
+		want(t, compattest.Write(t, db, b.Guard()), nil)
 		if n := db.Int(t, `SELECT n FROM counters`); n != 2 {
 			t.Errorf("%d writes landed", n)
 		}
@@ -53,18 +53,18 @@ func TestGuardRefusesAStalledHolder(t *testing.T) {
 }
 
 func TestExtendCarriesTheGuard(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		m := mutex(t, db.DB, "job", redsync.WithSetNXOnExtend())
 		want(t, m.Lock(), nil)
 		heir := mutex(t, db.DB, "job", redsync.WithValue(m.Value()))
 		want(t, errOf(heir.Extend()), nil)
-		want(t, locktest.Write(t, db, heir.Guard()), nil)
+		want(t, compattest.Write(t, db, heir.Guard()), nil)
 
-		locktest.Expire(t, db, "job")
+		compattest.Expire(t, db, "job")
 		old := m.Guard()
 		want(t, errOf(m.Extend()), nil)
-		want(t, locktest.Write(t, db, old), rowlatch.ErrLockLost)
-		want(t, locktest.Write(t, db, m.Guard()), nil)
+		want(t, compattest.Write(t, db, old), rowlatch.ErrLockLost)
+		want(t, compattest.Write(t, db, m.Guard()), nil)
 		if m.FencingToken() <= heir.FencingToken() {
 			t.Error("the lock was taken anew with the old token")
 		}
@@ -72,7 +72,7 @@ func TestExtendCarriesTheGuard(t *testing.T) {
 }
 
 func TestMutexAndLeaseExcludeEachOther(t *testing.T) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		locks, err := lease.New(db.Open(t).DB, lease.Config{TTL: time.Hour})
 		want(t, err, nil)
 		defer locks.Close()
@@ -98,7 +98,7 @@ func TestBadInputIsNotRetried(t *testing.T) {
 		"the TTL is 0s": mutex(t, db.DB, "job", redsync.WithExpiry(0), never),
 		"migrations.Up": mutex(t, db.DB, "job", redsync.WithTries(1)),
 	} {
-		locktest.WantText(t, m.Lock(), text)
-		locktest.WantText(t, errOf(m.Extend()), text)
+		compattest.WantText(t, m.Lock(), text)
+		compattest.WantText(t, errOf(m.Extend()), text)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch/examples/internal/demo"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch/examples/shop/store"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/examples/shop/api"
 	"github.com/rowlatch/rowlatch/examples/shop/store"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 // envMain makes the test binary be the shop.

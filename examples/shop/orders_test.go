@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/examples/shop/store"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestOrderStates(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 // process is the shop's real main, in a copy of the test binary.

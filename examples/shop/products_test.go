@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 // race makes n calls at once, and counts the responses by status.

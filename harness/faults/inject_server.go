@@ -10,7 +10,7 @@ import (
 	"github.com/rowlatch/rowlatch/advisory"
 	"github.com/rowlatch/rowlatch/harness/faults/history"
 	"github.com/rowlatch/rowlatch/harness/faults/worker"
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
 

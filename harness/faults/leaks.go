@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/rowlatch/rowlatch/harness/faults/worker"
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 	"github.com/rowlatch/rowlatch/lease"
 	"github.com/rowlatch/rowlatch/sqldb"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/rowlatch/rowlatch/harness/faults/history"
 	"github.com/rowlatch/rowlatch/harness/faults/link"
 	"github.com/rowlatch/rowlatch/harness/faults/worker"
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 // workers is the number of processes, and of nodes in a cluster.

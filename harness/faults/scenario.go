@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 // Scenario is a topology, with what runs on it and what goes wrong.

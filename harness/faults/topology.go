@@ -9,7 +9,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/harness/faults/worker"
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 // topology is the servers of one run, all started for it. One of server, pair and cluster is set.

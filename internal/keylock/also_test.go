@@ -9,13 +9,13 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/keylock"
-	"github.com/rowlatch/rowlatch/internal/keylock/locktest"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/compattest"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
 
-var want = locktest.Want
+var want = compattest.Want
 
 // system is another lock service. It maps each name that is held to its lost function.
 type system struct{ sync.Map }
@@ -40,7 +40,7 @@ func (s *system) want(t *testing.T, name string, held bool) {
 }
 
 func withAlso(t *testing.T, test func(t *testing.T, db *testdb.Target, c *keylock.Client, s *system)) {
-	locktest.Each(t, func(t *testing.T, db *testdb.Target) {
+	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
 		var s system
 		c := keylock.New(db.DB, keylock.Config{Also: s.also})
 		defer c.CloseIdle()
@@ -104,7 +104,7 @@ func TestLosingTheOtherLockLosesOurs(t *testing.T) {
 		l := acquire(t, c, request(time.Hour, "job"))
 		lost, _ := s.Load("job")
 		lost.(func(error))(errors.New("gone"))
-		want(t, locktest.Write(t, db, l.Guard()), rowlatch.ErrLockLost)
+		want(t, compattest.Write(t, db, l.Guard()), rowlatch.ErrLockLost)
 		for _, err := range []error{l.Refresh(t.Context(), time.Hour), l.Release(t.Context())} {
 			if !keylock.Refused(err) {
 				t.Errorf("got %v", err)

@@ -10,7 +10,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/hold"
 	"github.com/rowlatch/rowlatch/internal/leasestore"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 	"github.com/rowlatch/rowlatch/migrations"
 )

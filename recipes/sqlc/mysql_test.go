@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/recipes/internal/recipe"
 	"github.com/rowlatch/rowlatch/recipes/sqlc/mysql"
 	"github.com/rowlatch/rowlatch/sqldb"

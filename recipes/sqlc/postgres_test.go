@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/pgxdb"
 	"github.com/rowlatch/rowlatch/recipes/internal/recipe"
 	"github.com/rowlatch/rowlatch/recipes/sqlc/postgres"

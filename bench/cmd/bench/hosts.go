@@ -10,7 +10,7 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/bench/internal/report"
 	"github.com/rowlatch/rowlatch/bench/internal/site"
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 // hosts provides each server when it is first needed.

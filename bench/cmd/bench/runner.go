@@ -15,7 +15,7 @@ import (
 	"github.com/rowlatch/rowlatch/bench/internal/load"
 	"github.com/rowlatch/rowlatch/bench/internal/report"
 	"github.com/rowlatch/rowlatch/bench/internal/site"
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 const chartFile = "benchmarks.svg"

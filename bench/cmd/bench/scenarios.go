@@ -7,7 +7,7 @@ import (
 
 	"github.com/rowlatch/rowlatch/bench/internal/load"
 	"github.com/rowlatch/rowlatch/bench/internal/report"
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 // scenario is one section of the page.

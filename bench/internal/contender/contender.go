@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/rowlatch/rowlatch/bench/internal/site"
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 // ErrNoLock marks a failure to get a lock, after which a job has certainly written nothing.

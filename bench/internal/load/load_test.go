@@ -10,8 +10,8 @@ import (
 
 	"github.com/rowlatch/rowlatch/bench/internal/contender"
 	"github.com/rowlatch/rowlatch/bench/internal/site"
-	"github.com/rowlatch/rowlatch/internal/servers"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 const (

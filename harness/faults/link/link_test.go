@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rowlatch/rowlatch/internal/servers"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 func must(t *testing.T, err error) {

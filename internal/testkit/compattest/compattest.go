@@ -1,5 +1,5 @@
-// Package locktest has what the tests of keylock and of the packages on it share.
-package locktest
+// Package compattest has what the tests of the compat packages and of package byvalue share.
+package compattest
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/testdb"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/migrations"
 )
 
