@@ -3,6 +3,7 @@ package rowlatch
 import (
 	"strings"
 
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -54,7 +55,7 @@ func compare(name string, op stmt.Op, column string, value any) Clause {
 }
 
 func condition(s stmt.Spec) Clause {
-	s.Kind, s.Rank, s.Refuse = stmt.KindGuard, stmt.RankCondition, refuseCondition
+	s.Kind, s.Rank, s.Refuse = stmt.KindGuard, errs.Condition, refuseCondition
 	return clause(s)
 }
 
@@ -70,7 +71,7 @@ func refuseCondition(r stmt.Refusal) error {
 	if s.Op == stmt.Any {
 		err.text = "expected " + expectation(s)
 	} else {
-		err.text = stmt.ShowName(r.Column) + " is " + shown(s, r.Found, "set") + ", expected " + expectation(s)
+		err.text = errs.ShowName(r.Column) + " is " + shown(s, r.Found, "set") + ", expected " + expectation(s)
 	}
 	return err
 }
@@ -89,7 +90,7 @@ func expectation(s *stmt.Spec) string {
 			if member.Column == "" {
 				parts = append(parts, member.Name+" to pass")
 			} else {
-				parts = append(parts, stmt.ShowName(member.Column)+" to be "+expectation(member))
+				parts = append(parts, errs.ShowName(member.Column)+" to be "+expectation(member))
 			}
 		}
 		return strings.Join(parts, ", or ")
@@ -98,7 +99,7 @@ func expectation(s *stmt.Spec) string {
 			if len(s.Values) > 10 || secret(s, v) {
 				return "one of the given values"
 			}
-			parts = append(parts, stmt.Show(v))
+			parts = append(parts, errs.Show(v))
 		}
 		return "one of [" + strings.Join(parts, ", ") + "]"
 	}
@@ -109,7 +110,7 @@ func shown(s *stmt.Spec, v any, instead string) string {
 	if secret(s, v) {
 		return instead
 	}
-	return stmt.Show(v)
+	return errs.Show(v)
 }
 
 // secret reports whether v could be a password hash or a reset code, which are

@@ -2,7 +2,7 @@ package rowlatch
 
 import (
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // DB is a pool, a connection or a transaction. Get one from pgxdb.Wrap or
@@ -17,18 +17,18 @@ type Dialect uint8
 
 // The supported dialects.
 const (
-	Postgres = Dialect(stmt.Postgres) // PostgreSQL 15 and later
-	MySQL    = Dialect(stmt.MySQL)    // MySQL 8.0, MariaDB 10.11 and later
-	SQLite   = Dialect(stmt.SQLite)
+	Postgres = Dialect(1) // PostgreSQL 15 and later
+	MySQL    = Dialect(2) // MySQL 8.0, MariaDB 10.11 and later
+	SQLite   = Dialect(3)
 )
 
 // String returns "PostgreSQL", "MySQL" or "SQLite".
-func (d Dialect) String() string { return stmt.Dialect(d).String() }
+func (d Dialect) String() string { return dialect.Of(d).Name }
 
 // Dialect returns the SQL that db speaks, or 0 if db is nil.
 func (db *DB) Dialect() Dialect {
-	if db == nil {
+	if db == nil || db.handle().Dialect() == nil {
 		return 0
 	}
-	return Dialect(db.handle().Dialect())
+	return Dialect(db.handle().Dialect().ID)
 }

@@ -3,32 +3,38 @@ package rowlatch
 import (
 	"fmt"
 
-	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // Test for these errors with errors.Is. Every error but [ErrUnknownOutcome]
 // means that the write did not happen.
 var (
 	// ErrNotFound means that no row within the scope has the key. See [NotFoundError].
-	ErrNotFound error = &stmt.Sentinel{Guard: "missing", Text: "rowlatch: row not found"}
+	ErrNotFound = errs.Sentinel(errs.Missing, "rowlatch: row not found")
 	// ErrExists means that an insert met a row with the same unique key. See [ExistsError].
-	ErrExists error = &stmt.Sentinel{Guard: "exists", Text: "rowlatch: row already exists"}
+	ErrExists = errs.Sentinel(errs.Exists, "rowlatch: row already exists")
 	// ErrCondition means that a condition such as [AtLeast] did not hold. See [ConditionError].
-	ErrCondition error = &stmt.Sentinel{Guard: "condition", Text: "rowlatch: condition not met"}
+	ErrCondition = errs.Sentinel(errs.Condition, "rowlatch: condition not met")
 	// ErrLocked means that another holder has the lock, and the caller would
 	// not wait, or not any longer.
-	ErrLocked error = &stmt.Sentinel{Guard: "locked", Text: "rowlatch: locked"}
+	ErrLocked = errs.Sentinel(errs.Locked, "rowlatch: locked")
 	// ErrLockLost means that a lock or a lease can no longer be trusted. See [LockLostError].
-	ErrLockLost error = &stmt.Sentinel{Guard: "lock", Text: "rowlatch: lock lost"}
+	ErrLockLost = errs.Sentinel(errs.LockLost, "rowlatch: lock lost")
 
 	// ErrUnknownOutcome means that a COMMIT, or a write outside a transaction,
 	// was sent and not answered, so it may or may not have taken effect. It wraps
 	// the cause. Nothing in rowlatch retries it: use package idempotency for
 	// writes that you must be able to repeat. Test for it first: if a lost lock
 	// ended the context, the error matches [ErrLockLost] too.
-	ErrUnknownOutcome = conn.ErrUnknownOutcome
+	ErrUnknownOutcome = errs.ErrUnknownOutcome
 )
+
+func init() {
+	write.NotFound = func(row stmt.RowID) error { return &NotFoundError{RowID(row)} }
+	write.Exists = func(row stmt.RowID) error { return &ExistsError{RowID(row)} }
+}
 
 // RowID names the row that an error is about.
 type RowID struct {
@@ -72,7 +78,7 @@ type LockLostError struct {
 }
 
 func (e *LockLostError) Error() string {
-	text := "rowlatch: lock " + stmt.Show(e.Name) + " was lost"
+	text := "rowlatch: lock " + errs.Show(e.Name) + " was lost"
 	if e.Cause != nil {
 		text += ": " + e.Cause.Error()
 	}

@@ -2,11 +2,10 @@ package rowlatch
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // An Observer is told of the start and end of each operation. It is called from
@@ -52,14 +51,12 @@ type Outcome struct {
 // and the lockers made from it. It replaces db's observer, and nil removes it.
 func (db *DB) Observe(o Observer) *DB {
 	if o == nil {
-		return (*DB)(db.handle().Quiet())
+		return (*DB)(conn.WithObserver(db.handle(), nil))
 	}
-	return (*DB)(db.handle().Observe(func(ctx context.Context, op conn.Operation) (context.Context, func(conn.Outcome)) {
+	return (*DB)(conn.WithObserver(db.handle(), func(ctx context.Context, op conn.Operation) (context.Context, func(conn.Outcome)) {
 		ctx = o.Start(ctx, Operation(op))
 		return ctx, func(out conn.Outcome) {
-			if refusal, ok := errors.AsType[*stmt.Sentinel](out.Err); ok {
-				out.Guard = refusal.Guard
-			}
+			out.Guard = errs.KindOf(out.Err).Label()
 			o.End(ctx, Operation(op), Outcome(out))
 		}
 	}))

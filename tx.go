@@ -18,12 +18,8 @@ type txOptions conn.TxOptions
 // server's. SQLite is always serializable.
 func Isolation(level sql.IsolationLevel) TxOption {
 	return func(o *txOptions) error {
-		switch level {
-		case sql.LevelDefault, sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable:
-			o.Isolation = level
-			return nil
-		}
-		return fmt.Errorf("rowlatch: Isolation(%v): use Read Committed, Repeatable Read or Serializable: %w", level, errors.ErrUnsupported)
+		o.Isolation = level
+		return conn.CheckIsolation("Isolation", level)
 	}
 }
 
@@ -64,15 +60,12 @@ func InTx(ctx context.Context, db *DB, fn func(ctx context.Context, tx *DB) erro
 			return err
 		}
 	}
-	h := db.handle()
-	out := conn.Outcome{Err: conn.ErrPanicked}
-	ctx, end := h.Start(ctx, conn.Operation{Name: "tx"})
-	defer func() { end(out) }()
-	out.Attempts, out.Err = h.Transact(ctx, conn.TxOptions(o), func(ctx context.Context, tx *conn.Handle) error {
-		return fn(ctx, (*DB)(tx))
+	o.Count = new(conn.Outcome)
+	return db.handle().Report(ctx, conn.Operation{Name: "tx"}, o.Count, func(ctx context.Context) error {
+		return db.handle().Transact(ctx, conn.TxOptions(o), func(ctx context.Context, tx *conn.Handle) error {
+			return fn(ctx, (*DB)(tx))
+		})
 	})
-	out.Conflicts = conn.Conflicts(out.Attempts, out.Err)
-	return out.Err
 }
 
 // AfterCommit has fn run once tx has committed, after the functions registered
@@ -86,7 +79,15 @@ func AfterCommit(tx *DB, fn func()) error {
 	if fn == nil {
 		return errors.New("rowlatch: AfterCommit was given a nil function")
 	}
-	return tx.handle().AfterCommit(fn)
+	h := tx.handle()
+	if err := h.Err(); err != nil {
+		return err
+	}
+	if h.InTx() {
+		return h.Tx().AfterCommit(fn)
+	}
+	fn()
+	return nil
 }
 
 // IsRetryable reports whether err is a deadlock or a serialization failure,

@@ -6,155 +6,193 @@ import (
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/rowlatch/rowlatch/internal/dedicated"
+	"github.com/rowlatch/rowlatch/internal/group"
 )
 
-// maxBatch bounds the requests in one statement.
-const maxBatch = 256
+const (
+	// maxBatch bounds the requests in one statement.
+	maxBatch = 256
+	// linger is how close to its end a wait must be to run on after its caller has gone.
+	linger = 100 * time.Millisecond
+)
 
-// work sends what is queued as one statement. Requests that arrive meanwhile
-// make up the next, so batches grow with the load and nobody waits for a timer.
-func (l *link) work(ctx context.Context, s session) error {
-	if !l.spare {
-		runtime.Gosched() // the callers just answered are about to ask again
-	}
-	ops := l.take()
-	if len(ops) == 0 {
-		return nil
-	}
-	if o := ops[0]; o.kind == opWait {
-		granted, err := l.wait(ctx, s, o)
-		if err != nil {
-			return err
-		}
-		return l.finish([]bool{granted})
-	}
-	sent := time.Now()
-	answers, err := s.run(ctx, ops)
-	if err == nil {
-		err = l.answered(sent)
-	}
-	if err != nil {
-		return err
-	}
-	return l.finish(answers)
+type requestKind uint8
+
+const (
+	try requestKind = iota
+	wait
+	unlock
+)
+
+// request is one thing that a connection is to ask of the server.
+type request struct {
+	kind   requestKind
+	grant  *grant
+	bypass bool      // a try that ignores the turnstile
+	until  time.Time // the end of a wait
+	again  bool      // a shared try on a session that has the key already
+	ok     bool      // the answer
 }
 
-func (l *link) wait(ctx context.Context, s session, o *op) (bool, error) {
-	trust, sent := l.links.config.trust(), time.Now()
-	l.watchdog.Reset(o.until.Sub(sent) + trust)
-	granted, err := s.wait(ctx, o.claim.want, o.until)
+// batchKey keeps a connection's requests together. Late grants are given back in a batch of their own.
+type batchKey struct {
+	connection *connection
+	late       bool
+}
+
+type (
+	batch         = group.Batch[batchKey, *request]
+	queuedRequest = group.Request[batchKey, *request]
+)
+
+// submit queues r, which outlasts ctx if it is an unlock. The caller holds mu.
+func (c *connection) submit(ctx context.Context, r *request, late bool) *queuedRequest {
+	if r.kind == unlock {
+		ctx = context.Background()
+	}
+	queued, opened := c.requests.Submit(ctx, batchKey{c, late}, 1, r)
+	if opened != nil {
+		at := len(c.batches)
+		if late {
+			at = 0 // or the next caller in this process would find the key held
+		}
+		c.batches = slices.Insert(c.batches, at, opened)
+		c.wake.Raise()
+	}
+	return queued
+}
+
+// giveBack unlocks what was granted to a caller that has gone. It runs with mu held.
+func giveBack(r *request, err error) {
+	if g := r.grant; err == nil && r.ok {
+		g.hold, g.since = nil, time.Time{}
+		g.connection.submit(context.Background(), &request{kind: unlock, grant: g}, true)
+	}
+}
+
+// work sends the next batch as one statement.
+func (c *connection) work(ctx context.Context) (err error) {
+	if !c.spare {
+		runtime.Gosched() // the callers just answered are about to ask again
+	}
+	b, queued := c.take()
+	requests := make([]*request, len(queued))
+	for i, r := range queued {
+		requests[i] = r.Value
+	}
+	var answers []bool
+	switch sent := time.Now(); {
+	case len(requests) == 0:
+	case requests[0].kind == wait:
+		answers = []bool{false}
+		answers[0], err = c.wait(ctx, b, requests[0])
+	default:
+		if answers, err = c.session.run(ctx, requests); err == nil {
+			err = c.answered(sent)
+		}
+	}
+	if err != nil || b == nil {
+		return err
+	}
+	return c.finish(queued, answers)
+}
+
+// wait queues in the server for r, which is all of b.
+func (c *connection) wait(ctx context.Context, b *batch, r *request) (bool, error) {
+	deserted, cancel := b.Context()
+	defer cancel()
+	defer context.AfterFunc(deserted, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.sent == b && time.Until(r.until) > linger {
+			c.failLocked(dedicated.ErrRetired) // the drivers cannot interrupt a statement and keep the connection
+		}
+	})()
+
+	trust, sent := c.config.trust(), time.Now()
+	c.watchdog.Reset(r.until.Sub(sent) + trust)
+	granted, err := c.session.wait(ctx, r.grant.target, r.until)
 	if err != nil {
 		return false, err
 	}
 	if time.Since(sent) < trust/3 {
-		return granted, l.answered(sent)
+		return granted, c.answered(sent)
 	}
 	// The grant may be old, and the session dropped since. Only a new answer tells.
-	l.watchdog.Reset(trust)
-	return granted, l.check(ctx, s, nil)
+	c.watchdog.Reset(trust)
+	return granted, c.check(ctx, nil)
 }
 
-// take moves the next batch from the queue into flight.
-func (l *link) take() []*op {
-	l.links.mu.Lock()
-	defer l.links.mu.Unlock()
-	if len(l.held) == 0 && l.dead == nil {
-		l.watchdog.Reset(l.links.config.trust()) // no holder relies on the earlier deadline
+// take returns the next batch, or nil, and those of its requests that go to the server.
+func (c *connection) take() (*batch, []*queuedRequest) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.batches) == 0 {
+		return nil, nil
 	}
-	n := min(len(l.queue), maxBatch)
-	for _, o := range l.queue[:n] {
-		if l.admit(o) {
-			o.sent = true
-			l.flight = append(l.flight, o)
-		} else {
-			o.settle(false, nil)
-		}
+	if len(c.held) == 0 {
+		c.watchdog.Reset(c.config.trust()) // no holder relies on the earlier deadline
 	}
-	l.queue = slices.Delete(l.queue, 0, n)
-	if len(l.flight) == 0 && n > 0 {
-		l.next()
-	}
-	return l.flight
+	c.sent = c.batches[0]
+	c.batches = slices.Delete(c.batches, 0, 1)
+	return c.sent, slices.DeleteFunc(c.sent.Take(), func(r *queuedRequest) bool { return !c.admit(r) })
 }
 
-// admit reports whether o goes to the server. The server grants a session any
-// lock that it has already, so exclusion within a link is decided here, by key.
-func (l *link) admit(o *op) bool {
-	c := o.claim
-	if o.kind == opUnlock {
-		l.drop(c)
-		return true
+// admit reports whether a request goes to the server. The server grants a session
+// any lock that it has already, so exclusion within a connection is decided here, by key.
+func (c *connection) admit(queued *queuedRequest) bool {
+	r, g := queued.Value, queued.Value.grant
+	if r.kind == unlock {
+		c.drop(g)
+		return queued.Send()
 	}
-	others := l.held[c.key]
-	o.again = len(others) > 0
-	if o.abandoned || o.again && (!c.shared || !others[0].shared) {
+	others := c.held[g.key]
+	if r.again = len(others) > 0; r.again && (!g.shared || !others[0].shared) || !queued.Send() {
+		queued.Finish(nil)
 		return false
 	}
-	c.link = l
-	l.held[c.key] = append(others, c)
+	g.connection, c.held[g.key] = c, append(others, g)
 	return true
 }
 
-func (l *link) drop(c *claim) {
-	if rest := slices.DeleteFunc(l.held[c.key], func(other *claim) bool { return other == c }); len(rest) > 0 {
-		l.held[c.key] = rest
+func (c *connection) drop(g *grant) {
+	if rest := slices.DeleteFunc(c.held[g.key], func(other *grant) bool { return other == g }); len(rest) > 0 {
+		c.held[g.key] = rest
 	} else {
-		delete(l.held, c.key)
+		delete(c.held, g.key)
 	}
 }
 
-// finish hands out the answers to the batch in flight.
-func (l *link) finish(answers []bool) error {
-	l.links.mu.Lock()
-	defer l.links.mu.Unlock()
-	if l.dead != nil {
-		return l.dead
+// finish hands out the answers to the batch that was sent.
+func (c *connection) finish(sent []*queuedRequest, answers []bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dead != nil {
+		return c.dead
 	}
-	if len(answers) != len(l.flight) {
+	if len(answers) != len(sent) {
 		return errors.New("the server did not answer every request")
 	}
-	for i, o := range l.flight {
-		if o.kind == opUnlock && !answers[i] {
+	for i, queued := range sent {
+		if queued.Value.kind == unlock && !answers[i] {
 			return errors.New("the session did not hold a lock that it had been granted")
 		}
 	}
 	now := time.Now()
-	for i, o := range l.flight {
-		switch {
-		case o.kind == opUnlock:
-		case !answers[i]:
-			l.drop(o.claim)
-		case o.abandoned:
-			o.claim.hold = nil
-			l.queue = slices.Insert(l.queue, 0, &op{kind: opUnlock, claim: o.claim})
-		default:
-			o.claim.since = now
+	for i, queued := range sent {
+		r := queued.Value
+		if r.ok = answers[i]; !r.ok {
+			c.drop(r.grant)
+		} else if r.kind != unlock {
+			r.grant.since = now
 		}
-		o.settle(answers[i], nil)
+		queued.Finish(nil)
 	}
-	l.flight = nil
-	l.next()
+	c.sent, c.free = nil, c.spare && len(c.batches) == 0 && len(c.held) == 0
+	if len(c.batches) > 0 {
+		c.wake.Raise()
+	}
 	return nil
-}
-
-// next follows a batch: the link has more to do, or may be free again.
-func (l *link) next() {
-	if len(l.queue) > 0 {
-		l.rouse()
-	}
-	l.free = l.spare && len(l.queue) == 0 && len(l.held) == 0
-}
-
-func (l *link) rouse() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (o *op) settle(ok bool, err error) {
-	o.ok, o.err, o.settled = ok, err, true
-	if o.done != nil {
-		close(o.done)
-	}
 }

@@ -132,7 +132,3 @@ func gather(opts []Option, try bool) options {
 	}
 	return o
 }
-
-func unsupported(format string, args ...any) error {
-	return fmt.Errorf("rowlatch: %s: %w", fmt.Sprintf(format, args...), errors.ErrUnsupported)
-}

@@ -10,29 +10,28 @@ func (l *Locker) Engine() *hold.Engine { return l.engine }
 
 // Links counts the locker's connections.
 func (l *Locker) Links() int {
-	l.links.mu.Lock()
-	defer l.links.mu.Unlock()
-	return len(l.links.all())
+	l.connections.mu.Lock()
+	defer l.connections.mu.Unlock()
+	return len(l.connections.all())
 }
 
-// Queued counts the requests that wait for the common link.
+// Queued counts the requests that wait for a connection.
 func (l *Locker) Queued() int {
-	l.links.mu.Lock()
-	defer l.links.mu.Unlock()
-	return len(l.links.common.queue)
+	_, requests := l.connections.requests.Open()
+	return requests
 }
 
-// BreakTurnstile fails the common link if that holds a turnstile and has no
+// BreakTurnstile fails the common connection if that holds a turnstile and has no
 // request for a caller to see fail. It reports whether it did.
 func (l *Locker) BreakTurnstile() bool {
-	l.links.mu.Lock()
-	defer l.links.mu.Unlock()
-	common := l.links.common
-	if common == nil || len(common.queue)+len(common.flight) > 0 {
+	l.connections.mu.Lock()
+	defer l.connections.mu.Unlock()
+	common := l.connections.common
+	if common == nil || len(common.batches) > 0 || common.sent != nil {
 		return false
 	}
-	for _, claims := range common.held {
-		if claims[0].awaits != nil {
+	for _, grants := range common.held {
+		if grants[0].awaits != nil {
 			common.failLocked(brokenError{errors.New("broken by a test")})
 			return true
 		}

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Key is what the server locks. Make one only to share a lock with other
@@ -42,29 +42,27 @@ func PairKey(a, b int32) Key { return Key{kind: kindPair, id: int64(a)<<32 | int
 // characters. It is shared by all databases on the server, and MySQL ignores its case.
 func NamedKey(name string) Key { return Key{kind: kindNamed, name: name} }
 
-// resolve returns the key for name on a server of dialect d.
-func (k Key) resolve(d stmt.Dialect, name string) (Key, error) {
+func checkPostgresKey(k Key) error {
+	if k.kind == kindNamed {
+		return errs.Unsupported("PostgreSQL has no named keys; use Int64Key or PairKey")
+	}
+	return nil
+}
+
+func checkMySQLKey(k Key) error {
+	unfit := func(r rune) bool { return r == 0 || r >= utf8.RuneError }
 	switch {
-	case k == Key{}:
-		return hashKey(d, name), nil
-	case d == stmt.Postgres && k.kind == kindNamed:
-		return k, unsupported("PostgreSQL has no named keys; use Int64Key or PairKey")
-	case d == stmt.MySQL && k.kind != kindNamed:
-		return k, unsupported("MySQL has no numbered keys; use NamedKey")
-	case d == stmt.MySQL && (k.name == "" || utf8.RuneCountInString(k.name) > 64 || strings.ContainsFunc(k.name, unfitForMySQL)):
-		return k, fmt.Errorf("rowlatch: NamedKey(%s): GET_LOCK takes 1 to 64 characters, and no NUL or emoji", stmt.Show(k.name))
+	case k.kind != kindNamed:
+		return errs.Unsupported("MySQL has no numbered keys; use NamedKey")
+	case k.name == "" || utf8.RuneCountInString(k.name) > 64 || strings.ContainsFunc(k.name, unfit):
+		return fmt.Errorf("rowlatch: NamedKey(%s): GET_LOCK takes 1 to 64 characters, and no NUL or emoji", errs.Show(k.name))
 	}
-	return k, nil
+	return nil
 }
 
-func unfitForMySQL(r rune) bool { return r == 0 || r >= utf8.RuneError }
+func hashPostgres(name string) Key { return Int64Key(hashInt(name)) }
 
-func hashKey(d stmt.Dialect, name string) Key {
-	if d == stmt.Postgres {
-		return Int64Key(hashInt(name))
-	}
-	return Key{kind: kindScoped, name: hashHex(name, 16)}
-}
+func hashMySQL(name string) Key { return Key{kind: kindScoped, name: hashHex(name, 16)} }
 
 func hashInt(text string) int64 {
 	sum := sha256.Sum256([]byte(text))
@@ -76,11 +74,8 @@ func hashHex(text string, bytes int) string {
 	return hex.EncodeToString(sum[:bytes])
 }
 
-// On PostgreSQL a turnstile is a pair key whose top twelve bits are turnMark.
-const (
-	turnMark = conn.TurnMark
-	turnBits = 52
-)
+// On PostgreSQL a turnstile is a pair key of dialect.ReservedKeys and this many bits of a hash.
+const hashBits = 52
 
 // turnstile returns the key that a polling waiter locks to keep newcomers from
 // overtaking it for ever. It affects only the order of holders, never exclusion.
@@ -96,10 +91,10 @@ func (k Key) turnstile() Key {
 }
 
 func pgTurnstile(keyText string) Key {
-	return Key{kind: kindPair, id: turnMark<<turnBits | hashInt(keyText)&(1<<turnBits-1)}
+	return Key{kind: kindPair, id: dialect.ReservedKeys<<hashBits | hashInt(keyText)&(1<<hashBits-1)}
 }
 
-func (k Key) isTurnstile() bool { return k.kind == kindPair && k.id>>turnBits == turnMark }
+func (k Key) isTurnstile() bool { return k.kind == kindPair && k.id>>hashBits == dialect.ReservedKeys }
 
 // scopeOf returns the prefix that keeps apart the databases of one MySQL server.
 func scopeOf(database string) string { return "rowlatch:" + hashHex(database, 6) + ":" }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // Status describes a lock that is held or awaited.
@@ -56,33 +56,35 @@ func (l *Locker) List(ctx context.Context, prefix string) ([]Status, error) {
 	if err := l.engine.Err(); err != nil {
 		return nil, err
 	}
-	ctx, end := l.db.Start(ctx, conn.Operation{Name: "advisory.list"})
-	list, err := l.list(ctx, prefix)
-	err = stmt.Wrap("list advisory locks", err)
-	end(conn.Outcome{Err: err, Attempts: 1})
+	var list []Status
+	err := l.db.Report(ctx, conn.Operation{Name: "advisory.list"}, nil, func(ctx context.Context) (err error) {
+		list, err = l.list(ctx, prefix)
+		return errs.Wrap("list advisory locks", err)
+	})
 	return list, err
 }
 
-// census gathers what is known of each key.
-type census struct {
+// listing gathers what is known of each key.
+type listing struct {
+	scope string // the prefix of hashed keys
 	byKey map[string]*Status
 	ours  map[int64]bool // sessions of this locker, of which it knows more than the server
 }
 
-func (c census) status(key, name string) *Status {
-	s := c.byKey[key]
+func (all listing) status(key, name string) *Status {
+	s := all.byKey[key]
 	if s == nil {
 		s = &Status{Key: key}
-		c.byKey[key] = s
+		all.byKey[key] = s
 	}
 	s.Name = cmp.Or(s.Name, name)
 	return s
 }
 
 // add records what the server says of a party.
-func (c census) add(key string, p Party, waiting bool) {
-	switch s := c.status(key, ""); {
-	case c.ours[p.Session]:
+func (all listing) add(key string, p Party, waiting bool) {
+	switch s := all.status(key, ""); {
+	case all.ours[p.Session]:
 	case waiting:
 		s.Waiters = append(s.Waiters, p)
 	default:
@@ -91,26 +93,22 @@ func (c census) add(key string, p Party, waiting bool) {
 }
 
 func (l *Locker) list(ctx context.Context, prefix string) ([]Status, error) {
-	db, scope, survey := l.db.Quiet(), "", surveyPostgres
-	if db.Dialect() == stmt.MySQL {
-		var database string
-		if _, err := db.Read(ctx, stmt.Query{SQL: myDatabase}, conn.Into(&database)); err != nil {
-			return nil, err
-		}
-		scope, survey = scopeOf(database), surveyMySQL
+	scope, err := l.connections.backend.scope(ctx, l.db)
+	if err != nil {
+		return nil, err
 	}
-	c := l.links.census(scope)
+	all := l.connections.listing(scope)
 	if hold.CheckName(prefix) == nil {
 		if key, err := l.key(prefix); err == nil { // a prefix need not be a name that Config.Keys knows
-			c.status(key.text(scope), prefix)
+			all.status(key.text(scope), prefix)
 		}
 	}
-	if err := survey(ctx, db, c, scope); err != nil {
+	if err := l.connections.backend.list(ctx, l.db, all); err != nil {
 		return nil, err
 	}
 	var list []Status
 	queued := l.engine.Queued()
-	for _, s := range c.byKey {
+	for _, s := range all.byKey {
 		if !strings.HasPrefix(s.Name, prefix) {
 			continue
 		}
@@ -129,26 +127,26 @@ func (l *Locker) list(ctx context.Context, prefix string) ([]Status, error) {
 
 func bySince(a, b Party) int { return a.Since.Compare(b.Since) }
 
-// census starts one from the locker's own holders and waiters.
-func (ls *links) census(scope string) census {
-	c := census{map[string]*Status{}, map[int64]bool{}}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for _, l := range ls.all() {
-		c.ours[l.id] = l.id != 0
-		for key, claims := range l.held {
-			for _, held := range claims {
+// listing starts one from the locker's own holders and waiters.
+func (cs *connections) listing(scope string) listing {
+	all := listing{scope, map[string]*Status{}, map[int64]bool{}}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, on := range cs.all() {
+		all.ours[on.id] = on.id != 0
+		for key, grants := range on.held {
+			for _, held := range grants {
 				if held.hold == nil || held.since.IsZero() {
 					continue
 				}
-				s := c.status(key.text(scope), held.name)
-				s.Holders = append(s.Holders, Party{ls.config.Owner, l.id, held.shared, held.since})
+				s := all.status(key.text(scope), held.name)
+				s.Holders = append(s.Holders, Party{cs.config.Owner, on.id, held.shared, held.since})
 			}
 		}
 	}
-	for w := range ls.seekers {
-		s := c.status(w.key.text(scope), w.name)
-		s.Waiters = append(s.Waiters, Party{Owner: ls.config.Owner, Shared: w.shared, Since: w.since})
+	for w := range cs.waiters {
+		s := all.status(w.key.text(scope), w.name)
+		s.Waiters = append(s.Waiters, Party{Owner: cs.config.Owner, Shared: w.shared, Since: w.since})
 	}
-	return c
+	return all
 }

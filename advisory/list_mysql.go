@@ -8,41 +8,38 @@ import (
 	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 const (
-	myDatabase = `SELECT COALESCE(DATABASE(), '')`
 	// myClients has the sessions of this account, or with PROCESS of all, and the statements of those that wait.
 	myClients = `SELECT ID, CONCAT(USER, '@', HOST), IF(INFO LIKE '/* rowlatch %', INFO, '') FROM information_schema.PROCESSLIST`
-	myBoards  = `SELECT t.PROCESSLIST_ID, v.VARIABLE_NAME, v.VARIABLE_VALUE
+	myNotices = `SELECT t.PROCESSLIST_ID, v.VARIABLE_NAME, v.VARIABLE_VALUE
 FROM performance_schema.user_variables_by_thread v JOIN performance_schema.threads t USING (THREAD_ID)
 WHERE v.VARIABLE_NAME IN ('rowlatch_owner', 'rowlatch_locks') AND t.PROCESSLIST_ID IS NOT NULL AND v.VARIABLE_VALUE IS NOT NULL`
-
-	myTableDenied = 1142
 )
 
-// mySurvey collects the names that sessions have posted. IS_USED_LOCK, which
+// mysqlListing collects the names that sessions have published. IS_USED_LOCK, which
 // needs no privilege, then says who holds each.
-type mySurvey struct {
-	census
-	scope  string
+type mysqlListing struct {
+	listing
 	owners map[int64]string
-	holds  map[sessionKey]posted
-	waits  map[sessionKey]posted
+	holds  map[sessionKey]published
+	waits  map[sessionKey]published
 }
 
-func surveyMySQL(ctx context.Context, db *conn.Handle, c census, scope string) error {
-	s := mySurvey{c, scope, map[int64]string{}, map[sessionKey]posted{}, map[sessionKey]posted{}}
-	if _, err := db.Read(ctx, stmt.Query{SQL: myClients}, s.client); err != nil {
+func listMySQL(ctx context.Context, db *conn.Handle, all listing) error {
+	s := mysqlListing{all, map[int64]string{}, map[sessionKey]published{}, map[sessionKey]published{}}
+	if _, err := db.Read(ctx, stmt.Text(myClients), s.client); err != nil {
 		return err
 	}
-	_, err := db.Read(ctx, stmt.Query{SQL: myBoards}, s.variable)
-	if err != nil && conn.CodeOf(err).MySQL != myTableDenied && !conn.IsMissingTable(err) {
+	_, err := db.Read(ctx, stmt.Text(myNotices), s.variable)
+	if err != nil && !dialect.Denied.Has(err) && !dialect.IsMissingTable(err) {
 		return err
 	}
 	holders := map[string]int64{}
-	for keys := range slices.Chunk(slices.Collect(maps.Keys(c.byKey)), maxBatch) {
+	for keys := range slices.Chunk(slices.Collect(maps.Keys(all.byKey)), maxBatch) {
 		calls := make([]string, len(keys))
 		for i, key := range keys {
 			calls[i] = "IS_USED_LOCK(" + literal(key) + ")"
@@ -54,19 +51,19 @@ func surveyMySQL(ctx context.Context, db *conn.Handle, c census, scope string) e
 		for i, session := range sessions {
 			if id := session.Int64; session.Valid {
 				holders[keys[i]] = id
-				c.add(keys[i], Party{Owner: s.owners[id], Session: id, Since: s.holds[sessionKey{id, keys[i]}].since}, false)
+				all.add(keys[i], Party{Owner: s.owners[id], Session: id, Since: s.holds[sessionKey{id, keys[i]}].since}, false)
 			}
 		}
 	}
 	for at, p := range s.waits {
 		if holder, held := holders[at.key]; held && holder != at.session {
-			c.add(at.key, Party{Owner: s.owners[at.session], Session: at.session, Since: p.since}, true)
+			all.add(at.key, Party{Owner: s.owners[at.session], Session: at.session, Since: p.since}, true)
 		}
 	}
 	return nil
 }
 
-func (s mySurvey) client(r conn.Row) error {
+func (s mysqlListing) client(r conn.Row) error {
 	var session int64
 	var client, statement string
 	err := r.Scan(&session, &client, &statement)
@@ -79,7 +76,7 @@ func (s mySurvey) client(r conn.Row) error {
 	return err
 }
 
-func (s mySurvey) variable(r conn.Row) error {
+func (s mysqlListing) variable(r conn.Row) error {
 	var session int64
 	var name, value string
 	err := r.Scan(&session, &name, &value)
@@ -91,16 +88,16 @@ func (s mySurvey) variable(r conn.Row) error {
 	return err
 }
 
-func (s mySurvey) setOwner(session int64, escaped string) {
+func (s mysqlListing) setOwner(session int64, escaped string) {
 	if owner, err := url.QueryUnescape(escaped); err == nil {
 		s.owners[session] = owner
 	}
 }
 
-func (s mySurvey) read(session int64, board string) {
-	for _, p := range readBoard(board) {
-		elsewhere := strings.HasSuffix(p.key, ":"+hashKey(stmt.MySQL, p.name).name) && !strings.HasPrefix(p.key, s.scope)
-		if _, err := NamedKey(p.key).resolve(stmt.MySQL, p.name); err != nil || elsewhere {
+func (s mysqlListing) read(session int64, comment string) {
+	for _, p := range parseNotices(comment) {
+		elsewhere := strings.HasSuffix(p.key, ":"+hashMySQL(p.name).name) && !strings.HasPrefix(p.key, s.scope)
+		if checkMySQLKey(NamedKey(p.key)) != nil || elsewhere {
 			continue
 		}
 		s.status(p.key, p.name)

@@ -11,7 +11,7 @@ import (
 )
 
 // pgLocks has a row for each holder and waiter in this database. A session's
-// last statement, with its board, comes with only one of its rows.
+// last statement, with its notices, comes with only one of its rows.
 const pgLocks = `SELECT l.classid::int8 << 32 | l.objid::int8, l.objsubid = 2, l.mode = 'ShareLock', l.granted, l.waitstart,
 	coalesce(l.pid, 0)::int8, coalesce(nullif(a.application_name, ''), a.usename::text, ''),
 	CASE WHEN row_number() OVER (PARTITION BY l.pid) = 1 THEN coalesce(a.query, '') ELSE '' END
@@ -24,17 +24,17 @@ type pgLock struct {
 	granted bool
 }
 
-// sessionKey finds what one session has posted about one key.
+// sessionKey finds what one session has published about one key.
 type sessionKey struct {
 	session int64
 	key     string
 }
 
-func surveyPostgres(ctx context.Context, db *conn.Handle, c census, _ string) error {
+func listPostgres(ctx context.Context, db *conn.Handle, all listing) error {
 	var locks []pgLock
-	holds := map[sessionKey]posted{}
-	polls := map[sessionKey]posted{}
-	_, err := db.Read(ctx, stmt.Query{SQL: pgLocks}, func(r conn.Row) error {
+	holds := map[sessionKey]published{}
+	polls := map[sessionKey]published{}
+	_, err := db.Read(ctx, stmt.Text(pgLocks), func(r conn.Row) error {
 		l := pgLock{key: Key{kind: kindInt64}}
 		var pair bool
 		var since sql.NullTime
@@ -45,9 +45,9 @@ func surveyPostgres(ctx context.Context, db *conn.Handle, c census, _ string) er
 		}
 		l.party.Since, l.party.Owner = since.Time, strings.TrimPrefix(l.party.Owner, pgOwnerPrefix)
 		locks = append(locks, l)
-		for _, p := range readBoard(query) {
-			p.key = cmp.Or(p.key, hashKey(stmt.Postgres, p.name).text(""))
-			c.status(p.key, p.name)
+		for _, p := range parseNotices(query) {
+			p.key = cmp.Or(p.key, hashPostgres(p.name).text(""))
+			all.status(p.key, p.name)
 			if p.waiting {
 				polls[sessionKey{l.party.Session, pgTurnstile(p.key).text("")}] = p
 			} else {
@@ -61,9 +61,9 @@ func surveyPostgres(ctx context.Context, db *conn.Handle, c census, _ string) er
 	}
 	behind := map[Key]string{} // the key behind each turnstile
 	for _, l := range locks {
-		c.status(l.key.text(""), "")
+		all.status(l.key.text(""), "")
 	}
-	for key := range c.byKey {
+	for key := range all.byKey {
 		behind[pgTurnstile(key)] = key
 	}
 	for _, l := range locks {
@@ -75,13 +75,13 @@ func surveyPostgres(ctx context.Context, db *conn.Handle, c census, _ string) er
 				l.party.Since = polls[at].since
 			}
 			l.party.Shared = polls[at].shared
-			c.add(key, l.party, true)
+			all.add(key, l.party, true)
 		case l.key.isTurnstile():
 		case l.granted:
 			l.party.Since = holds[at].since
-			c.add(at.key, l.party, false)
+			all.add(at.key, l.party, false)
 		default:
-			c.add(at.key, l.party, true)
+			all.add(at.key, l.party, true)
 		}
 	}
 	return nil

@@ -8,8 +8,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // Locker takes locks on one database. It is safe for concurrent use, and one
@@ -17,10 +17,10 @@ import (
 //
 // A name is 1 to 512 bytes of UTF-8 with no NUL, compared byte for byte.
 type Locker struct {
-	db     *conn.Handle
-	config Config
-	engine *hold.Engine
-	links  *links
+	db          *conn.Handle
+	config      Config
+	engine      *hold.Engine
+	connections *connections
 }
 
 // New returns a locker on db, which must be a pool. It does no I/O, so a pooler,
@@ -30,8 +30,9 @@ func New(db *rowlatch.DB, config Config) (*Locker, error) {
 	if err := h.Err(); err != nil {
 		return nil, err
 	}
-	if h.Dialect() == stmt.SQLite {
-		return nil, unsupported("SQLite has no advisory locks; use package lease")
+	b := backendFor(h.Dialect())
+	if b == nil {
+		return nil, errs.Unsupported("%s has no advisory locks; use package lease", h.Dialect().Name)
 	}
 	if h.Pool() == nil {
 		return nil, errors.New("rowlatch: advisory.New needs a pool, not a single connection or a transaction; in a transaction use advisory.LockTx")
@@ -41,7 +42,7 @@ func New(db *rowlatch.DB, config Config) (*Locker, error) {
 		return nil, err
 	}
 	engine := hold.New(hold.Config{Package: "advisory", DB: h, MaxHeld: config.MaxHeld, Also: config.Also, Logger: config.Logger})
-	return &Locker{h, config, engine, newLinks(h.Quiet(), config, engine.Log)}, nil
+	return &Locker{h, config, engine, newConnections(h, b, config, engine.Log)}, nil
 }
 
 // Close fails the calls that are waiting, ends the holds that remain as lost,
@@ -50,7 +51,7 @@ func New(db *rowlatch.DB, config Config) (*Locker, error) {
 // repeat, and always returns nil.
 func (l *Locker) Close() error {
 	l.engine.Close()
-	l.links.close()
+	l.connections.close()
 	return nil
 }
 
@@ -102,8 +103,8 @@ func (l *Locker) do(ctx context.Context, name string, fn func(context.Context, *
 }
 
 func (l *Locker) lock(ctx context.Context, names []string, o options) (*Lock, error) {
-	if o.shared && l.db.Dialect() != stmt.Postgres {
-		return nil, unsupported("MySQL has no shared named locks; use pessimistic.Lock with pessimistic.Shared on a row")
+	if o.shared && !l.db.Dialect().SharedAdvisoryLocks {
+		return nil, errs.Unsupported("%s has no shared named locks; use pessimistic.Lock with pessimistic.Shared on a row", l.db.Dialect().Name)
 	}
 	if o.txKey != (Key{}) {
 		return nil, errors.New("rowlatch: advisory.TxKey is for LockTx and TryLockTx; give a Locker its keys in Config.Keys")
@@ -115,10 +116,10 @@ func (l *Locker) lock(ctx context.Context, names []string, o options) (*Lock, er
 			return nil, err
 		}
 		if i := slices.Index(keys, key); i >= 0 {
-			return nil, fmt.Errorf("it has the same key as %s: see Config.Keys", stmt.Show(a.Hold.Names()[i]))
+			return nil, fmt.Errorf("it has the same key as %s: see Config.Keys", errs.Show(a.Hold.Names()[i]))
 		}
 		keys = append(keys, key)
-		return l.links.acquire(ctx, a, want{name: a.Names[0], key: key, turn: key.turnstile(), shared: o.shared})
+		return l.connections.acquire(ctx, a, target{name: a.Names[0], key: key, turnstile: key.turnstile(), shared: o.shared})
 	}
 	h, err := l.engine.Lock(ctx, hold.Request{Names: names, Limit: o.limit, Shared: o.shared, OneByOne: true, Acquire: acquire})
 	if err != nil {
@@ -132,7 +133,7 @@ func (l *Locker) key(name string) (Key, error) {
 	if l.config.Keys != nil {
 		key = l.config.Keys(name)
 	}
-	return key.resolve(l.db.Dialect(), name)
+	return l.connections.backend.key(key, name)
 }
 
 // Lock is a held lock, or the locks of one [Locker.LockAll]. It is safe for

@@ -11,14 +11,15 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dedicated"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // These statements have no arguments, which would cost a second round trip.
-// Text goes in through literal, or is escaped as a board.
+// Text goes in through literal, or is escaped as notices are.
 const (
-	myReadOnly = `(@@read_only OR @@innodb_read_only)`
-	myFacts    = `SELECT CONNECTION_ID(), COALESCE(DATABASE(), ''), ` + myReadOnly
 	// mySetup has the server drop a silent holder, and lifts the limit on a statement's time.
 	mySetup = `SET SESSION wait_timeout = %d, SESSION %s = 0, @rowlatch_owner = %s`
 	// myWait waits for the lock (1) if its turnstile (2) is open. If not, it waits
@@ -28,51 +29,54 @@ const (
 	WHEN IS_FREE_LOCK(%[2]s) THEN GET_LOCK(%[1]s, %[3]s)
 	WHEN GET_LOCK(%[2]s, %[3]s) THEN RELEASE_LOCK(%[2]s) - 1
 END`
-	// myOwnerStart follows the board of a wait, for servers that do not show @rowlatch_owner.
+	// myOwnerStart follows the notice of a wait, for servers that do not show @rowlatch_owner.
 	myOwnerStart = "/* owner "
 
-	myBoardLimit = 256 << 10
-	myTimedOut   = 3024 // MAX_EXECUTION_TIME has passed
+	myNoticeLimit = 256 << 10
 )
 
-type mysql struct {
-	db         *conn.Handle
-	connection int64
-	scope      string
-	owner      string
-	mariaDB    bool
-	board      string // as last published
+var mysql = backend{hash: hashMySQL, check: checkMySQLKey, open: openMySQL, scope: mysqlScope, list: listMySQL}
+
+var (
+	errMultiPrimary = errs.Unsupported("the server is one of several primaries, and GET_LOCK excludes nobody on the others; " +
+		"guard the write with optimistic.Version, a statemachine transition or fencedwrite")
+	errReadOnly = errs.Unsupported("the server is read-only, like a standby, whose locks exclude nobody on the primary; " +
+		"connect to the primary, as package lease also must")
+)
+
+type mysqlSession struct {
+	db           *dedicated.Conn
+	server       dialect.Server
+	connectionID int64
+	scope        string
+	owner        string
+	comment      string // the notices as last published
 }
 
-func openMySQL(ctx context.Context, c *conn.Session, config Config) (session, error) {
-	server, err := c.Server(ctx)
-	if err != nil {
+func openMySQL(ctx context.Context, c *dedicated.Conn, config Config) (_ session, err error) {
+	if err := c.CheckPrimary(ctx, errReadOnly, errMultiPrimary); err != nil {
 		return nil, err
 	}
-	if server.MultiPrimary {
-		return nil, unsupported("the server is one of several primaries, and GET_LOCK excludes nobody on the others; guard the write with optimistic.Version, a statemachine transition or fencedwrite")
+	s := &mysqlSession{db: c, owner: config.Owner}
+	if s.server, err = c.Server(ctx); err != nil {
+		return nil, err
 	}
-	s := &mysql{db: c.Handle, owner: config.Owner, mariaDB: server.MariaDB}
+	if s.scope, s.connectionID, err = mysqlIdentity(ctx, c.Handle); err != nil {
+		return nil, err
+	}
+	seconds := int64(math.Ceil(config.SessionTimeout.Seconds()))
+	return s, c.Exec(ctx, stmt.Text(fmt.Sprintf(mySetup, seconds, s.server.TimeLimit, literal(url.QueryEscape(config.Owner)))))
+}
+
+func mysqlIdentity(ctx context.Context, db *conn.Handle) (scope string, connectionID int64, err error) {
 	var database string
-	var readOnly bool
-	if _, err := c.Read(ctx, stmt.Query{SQL: myFacts}, conn.Into(&s.connection, &database, &readOnly)); err != nil {
-		return nil, err
-	}
-	if readOnly {
-		return nil, errReadOnly()
-	}
-	s.scope = scopeOf(database)
-	timeLimit := "max_execution_time"
-	if s.mariaDB {
-		timeLimit = "max_statement_time"
-	}
-	setup := fmt.Sprintf(mySetup, int64(math.Ceil(config.SessionTimeout.Seconds())), timeLimit, literal(url.QueryEscape(config.Owner)))
-	_, err = c.Read(ctx, stmt.Query{SQL: setup}, nil)
-	return s, err
+	_, err = db.Read(ctx, stmt.Text(`SELECT COALESCE(DATABASE(), ''), CONNECTION_ID()`), conn.Into(&database, &connectionID))
+	return scopeOf(database), connectionID, err
 }
 
-func errReadOnly() error {
-	return unsupported("the server is read-only, like a standby, whose locks exclude nobody on the primary; connect to the primary, as package lease also must")
+func mysqlScope(ctx context.Context, db *conn.Handle) (string, error) {
+	scope, _, err := mysqlIdentity(ctx, db)
+	return scope, err
 }
 
 // literal returns text as a string that means the same under every sql_mode and character set.
@@ -83,34 +87,34 @@ func literal(text string) string {
 	return "_utf8mb4 x'" + hex.EncodeToString([]byte(text)) + "'"
 }
 
-func (s *mysql) id() int64 { return s.connection }
+func (s *mysqlSession) id() int64 { return s.connectionID }
 
-func (s *mysql) literal(k Key) string { return literal(k.text(s.scope)) }
+func (s *mysqlSession) literal(k Key) string { return literal(k.text(s.scope)) }
 
-func (s *mysql) run(ctx context.Context, ops []*op) ([]bool, error) {
-	calls := make([]string, len(ops))
-	for i, o := range ops {
-		key := s.literal(o.claim.key)
-		if o.kind == opUnlock {
+func (s *mysqlSession) run(ctx context.Context, requests []*request) ([]bool, error) {
+	calls := make([]string, len(requests))
+	for i, r := range requests {
+		key := s.literal(r.grant.key)
+		if r.kind == unlock {
 			calls[i] = "RELEASE_LOCK(" + key + ")"
 			continue
 		}
 		calls[i] = "GET_LOCK(" + key + ", 0)"
-		if o.claim.key.kind == kindNamed { // this session may have it under another case
+		if r.grant.key.kind == kindNamed { // this session may have it under another case
 			calls[i] = "IF(IS_FREE_LOCK(" + key + "), " + calls[i] + ", 0)"
 		}
-		if !o.pass {
-			calls[i] = "IF(IS_FREE_LOCK(" + s.literal(o.claim.turn) + "), " + calls[i] + ", 0)"
+		if !r.bypass {
+			calls[i] = "IF(IS_FREE_LOCK(" + s.literal(r.grant.turnstile) + "), " + calls[i] + ", 0)"
 		}
 	}
-	results, err := selectInts(ctx, s.db, calls)
+	results, err := selectInts(ctx, s.db.Handle, calls)
 	if err != nil {
 		return nil, err
 	}
-	answers := make([]bool, len(ops))
+	answers := make([]bool, len(requests))
 	for i, result := range results {
-		if !result.Valid && ops[i].kind == opTry {
-			return nil, fmt.Errorf("GET_LOCK was interrupted for %s", stmt.Show(ops[i].claim.name))
+		if !result.Valid && requests[i].kind == try {
+			return nil, fmt.Errorf("GET_LOCK was interrupted for %s", errs.Show(requests[i].grant.name))
 		}
 		answers[i] = result.Int64 == 1
 	}
@@ -125,50 +129,44 @@ func selectInts(ctx context.Context, db *conn.Handle, expressions []string) ([]s
 		targets[i] = &results[i]
 	}
 	// Without an alias, the server sends each expression back as its column's name.
-	_, err := db.Read(ctx, stmt.Query{SQL: "SELECT " + strings.Join(expressions, " r, ") + " r"}, conn.Into(targets...))
+	_, err := db.Read(ctx, stmt.Text("SELECT "+strings.Join(expressions, " r, ")+" r"), conn.Into(targets...))
 	return results, err
 }
 
-func (s *mysql) wait(ctx context.Context, w want, until time.Time) (bool, error) {
+func (s *mysqlSession) wait(ctx context.Context, t target, until time.Time) (bool, error) {
 	d := max(time.Until(until), time.Millisecond)
 	seconds, hint := fmt.Sprintf("%.3f", d.Seconds()+0.0005), ""
-	if !s.mariaDB {
+	if !s.server.StatementWaits {
 		seconds, hint = fmt.Sprintf("%.0f", math.Ceil(d.Seconds())), "/*+ MAX_EXECUTION_TIME("+millis(d)+") */"
 	}
-	text := s.writeBoard([]notice{{name: w.name, key: w.key, since: time.Now(), waiting: true}}) +
+	text := s.formatNotices([]notice{{name: t.name, key: t.key, since: time.Now(), waiting: true}}) +
 		myOwnerStart + url.QueryEscape(s.owner) + " */" +
-		fmt.Sprintf(myWait, s.literal(w.key), s.literal(w.turn), seconds, hint) + " r"
+		fmt.Sprintf(myWait, s.literal(t.key), s.literal(t.turnstile), seconds, hint) + " r"
 	var result sql.NullInt64
-	_, err := s.db.Read(ctx, stmt.Query{SQL: text}, conn.Into(&result))
+	_, err := s.db.Read(ctx, stmt.Text(text), conn.Into(&result))
 	switch {
 	case err == nil && result.Int64 == 1:
 		return true, nil
-	case err != nil && conn.CodeOf(err).MySQL != myTimedOut:
+	case err != nil && !dialect.TimeLimit.Has(err):
 		return false, err
 	}
 	// An interrupted statement may have been granted either lock first.
-	_, err = s.db.Read(ctx, stmt.Query{SQL: "DO RELEASE_ALL_LOCKS()"}, nil)
-	return false, err
+	return false, s.db.Exec(ctx, stmt.Text("DO RELEASE_ALL_LOCKS()"))
 }
 
-func (s *mysql) writeBoard(notices []notice) string {
-	return writeBoard(notices, myBoardLimit, func(n notice) string { return n.key.text(s.scope) })
+func (s *mysqlSession) formatNotices(notices []notice) string {
+	return formatNotices(notices, myNoticeLimit, func(n notice) string { return n.key.text(s.scope) })
 }
 
-func (s *mysql) check(ctx context.Context, notices []notice) error {
+func (s *mysqlSession) check(ctx context.Context, notices []notice) error {
 	// A switchover demotes the primary and leaves its sessions open.
-	var readOnly bool
-	if _, err := s.db.Read(ctx, stmt.Query{SQL: "SELECT " + myReadOnly}, conn.Into(&readOnly)); err != nil {
+	if err := s.db.CheckPrimary(ctx, errReadOnly, errMultiPrimary); err != nil {
 		return err
 	}
-	if readOnly {
-		return errReadOnly()
-	}
-	board := s.writeBoard(notices)
-	if board == s.board {
+	comment := s.formatNotices(notices)
+	if comment == s.comment {
 		return nil
 	}
-	s.board = board
-	_, err := s.db.Read(ctx, stmt.Query{SQL: "SET @rowlatch_locks = " + literal(board)}, nil)
-	return err
+	s.comment = comment
+	return s.db.Exec(ctx, stmt.Text("SET @rowlatch_locks = "+literal(comment)))
 }

@@ -18,36 +18,36 @@ type notice struct {
 	shared  bool
 }
 
-// notices describes the link's claims. It leaves out young ones, so that brisk
+// notices describes the connection's grants. It leaves out young ones, so that brisk
 // traffic does not change the text. The caller holds mu.
-func (l *link) notices() []notice {
+func (c *connection) notices() []notice {
 	var all []notice
-	for _, claims := range l.held {
-		switch c := claims[0]; {
-		case c.since.IsZero() || time.Since(c.since) < l.links.config.CheckInterval/2:
-		case c.awaits != nil:
-			all = append(all, notice{c.name, c.awaits.key, c.awaits.since, true, c.awaits.shared})
+	for _, grants := range c.held {
+		switch g := grants[0]; {
+		case g.since.IsZero() || time.Since(g.since) < c.config.CheckInterval/2:
+		case g.awaits != nil:
+			all = append(all, notice{g.name, g.awaits.key, g.awaits.since, true, g.awaits.shared})
 		default:
-			all = append(all, notice{c.name, c.key, c.since, false, c.shared})
+			all = append(all, notice{g.name, g.key, g.since, false, g.shared})
 		}
 	}
 	return all
 }
 
-// posted is a notice as another process reads it.
-type posted struct {
+// published is a notice as another process reads it.
+type published struct {
 	name, key       string // key is empty if the writer left it out
 	since           time.Time
 	waiting, shared bool
 }
 
-const boardStart, boardEnd = "/* rowlatch ", "*/"
+const commentStart, commentEnd = "/* rowlatch ", "*/"
 
-// writeBoard returns an SQL comment of at most limit bytes with the oldest
+// formatNotices returns an SQL comment of at most limit bytes with the oldest
 // notices. Each reads state,milliseconds,name,key: state is h (holds) or w
 // (waits), in upper case for an exclusive lock. Escaping leaves nothing that
 // could end a comment or a string.
-func writeBoard(notices []notice, limit int, keyText func(notice) string) string {
+func formatNotices(notices []notice, limit int, keyText func(notice) string) string {
 	if len(notices) == 0 {
 		return ""
 	}
@@ -57,7 +57,7 @@ func writeBoard(notices []notice, limit int, keyText func(notice) string) string
 		}
 		return strings.Compare(a.name, b.name)
 	})
-	board := []byte(boardStart)
+	comment := []byte(commentStart)
 	for _, n := range notices {
 		state := "h"
 		if n.waiting {
@@ -67,23 +67,23 @@ func writeBoard(notices []notice, limit int, keyText func(notice) string) string
 			state = strings.ToUpper(state)
 		}
 		entry := state + "," + strconv.FormatInt(n.since.UnixMilli(), 10) + "," + url.QueryEscape(n.name) + "," + url.QueryEscape(keyText(n)) + " "
-		if len(board)+len(entry)+len(boardEnd) <= limit {
-			board = append(board, entry...)
+		if len(comment)+len(entry)+len(commentEnd) <= limit {
+			comment = append(comment, entry...)
 		}
 	}
-	return string(board) + boardEnd
+	return string(comment) + commentEnd
 }
 
-// readBoard returns the notices that text starts with. It skips what it does
+// parseNotices returns the notices that text starts with. It skips what it does
 // not understand, and a last entry that the server cut short.
-func readBoard(text string) []posted {
-	text, ok := strings.CutPrefix(text, boardStart)
+func parseNotices(text string) []published {
+	text, ok := strings.CutPrefix(text, commentStart)
 	if !ok {
 		return nil
 	}
-	text, _, _ = strings.Cut(text, boardEnd)
+	text, _, _ = strings.Cut(text, commentEnd)
 	entries := strings.Split(text, " ")
-	var all []posted
+	var all []published
 	for _, entry := range entries[:len(entries)-1] {
 		fields := strings.Split(entry, ",")
 		if len(fields) < 4 {
@@ -94,7 +94,7 @@ func readBoard(text string) []posted {
 		name, badName := url.QueryUnescape(fields[2])
 		key, badKey := url.QueryUnescape(fields[3])
 		if badTime == nil && badName == nil && badKey == nil && (state == "h" || state == "w") {
-			all = append(all, posted{name, key, time.UnixMilli(millis), state == "w", state == fields[0]})
+			all = append(all, published{name, key, time.UnixMilli(millis), state == "w", state == fields[0]})
 		}
 	}
 	return all

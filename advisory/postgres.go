@@ -8,13 +8,16 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dedicated"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // pgSetup has the server drop a silent holder and a waiter that has gone, and
 // lifts the limits that were meant for the application's queries. Settings that
 // this version or platform lacks are left out.
-const pgSetup = `SELECT pg_backend_pid(), pg_is_in_recovery(), count(set_config(name, value, false))
+const pgSetup = `SELECT pg_backend_pid(), count(set_config(name, value, false))
 FROM (VALUES
 	('application_name', $1::text),
 	('idle_session_timeout', $2::text),
@@ -74,43 +77,42 @@ var (
 const (
 	// pgOwnerPrefix starts the application_name of a locker's connections.
 	pgOwnerPrefix = "rowlatch "
-	// pgBoardLimit fits the default track_activity_query_size.
-	pgBoardLimit = 1023
+	// pgNoticeLimit fits the default track_activity_query_size.
+	pgNoticeLimit = 1023
 )
 
-type postgres struct {
-	db  *conn.Handle
-	pid int64
-	// board starts every statement, because pg_stat_activity shows only the last.
-	board string
+var postgres = backend{
+	hash: hashPostgres, check: checkPostgresKey, open: openPostgres, list: listPostgres,
+	scope: func(context.Context, *conn.Handle) (string, error) { return "", nil }, // each database has its own keys
 }
 
-func openPostgres(ctx context.Context, c *conn.Session, config Config) (session, error) {
+var errStandby = errs.Unsupported("the server is a standby, whose locks exclude nobody on the primary; " +
+	"connect to the primary, as package lease and advisory.LockTx also must")
+
+type postgresSession struct {
+	db  *dedicated.Conn
+	pid int64
+	// comment has the notices. It starts every statement, because pg_stat_activity shows only the last.
+	comment string
+}
+
+func openPostgres(ctx context.Context, c *dedicated.Conn, config Config) (session, error) {
 	const instead = "use package lease, or advisory.LockTx"
 	// This comes first, so that no setting is left on a connection that a pooler shares.
 	switch pooled, err := c.Pooled(ctx); {
 	case errors.Is(err, errors.ErrUnsupported):
-		return nil, unsupported("with a driver other than pgx a pooler cannot be ruled out; %s", instead)
+		return nil, errs.Unsupported("with a driver other than pgx a pooler cannot be ruled out; %s", instead)
 	case err != nil:
 		return nil, err
 	case pooled:
-		return nil, unsupported("the connection goes through a pooler, which can give one session lock to two clients; connect the locker directly, or %s", instead)
+		return nil, errs.Unsupported("the connection goes through a pooler, which can give one session lock to two clients; connect the locker directly, or %s", instead)
 	}
-	s := &postgres{db: c.Handle}
-	var standby bool
-	var settings int64
-	q := stmt.Query{SQL: pgSetup, Args: []any{pgOwnerPrefix + config.Owner, millis(config.SessionTimeout)}}
-	if _, err := c.Read(ctx, q, conn.Into(&s.pid, &standby, &settings)); err != nil {
+	if err := c.CheckPrimary(ctx, errStandby, errMultiPrimary); err != nil {
 		return nil, err
 	}
-	if standby {
-		return nil, errStandby()
-	}
-	return s, nil
-}
-
-func errStandby() error {
-	return unsupported("the server is a standby, whose locks exclude nobody on the primary; connect to the primary, as package lease and advisory.LockTx also must")
+	s := &postgresSession{db: c}
+	_, err := c.Read(ctx, stmt.Text(pgSetup, pgOwnerPrefix+config.Owner, millis(config.SessionTimeout)), conn.Into(&s.pid, new(int64)))
+	return s, err
 }
 
 // millis rounds up, and is never the 0 that means no limit.
@@ -118,43 +120,43 @@ func millis(d time.Duration) string {
 	return strconv.FormatInt(max(int64((d+time.Millisecond-1)/time.Millisecond), 1), 10)
 }
 
-func (s *postgres) id() int64 { return s.pid }
+func (s *postgresSession) id() int64 { return s.pid }
 
-func (s *postgres) run(ctx context.Context, ops []*op) ([]bool, error) {
-	n := len(ops)
-	if c := ops[0].claim; n == 1 && ops[0].kind == opUnlock {
+func (s *postgresSession) run(ctx context.Context, requests []*request) ([]bool, error) {
+	n := len(requests)
+	if g := requests[0].grant; n == 1 && requests[0].kind == unlock {
 		// The next holder of a busy lock waits for this, and the server starts pgBatch slowly.
-		call, args := pgCall("pg_advisory_unlock", c.key, c.shared, nil)
+		call, args := pgCall("pg_advisory_unlock", g.key, g.shared, nil)
 		answers := make([]bool, 1)
-		_, err := s.db.Read(ctx, stmt.Query{SQL: s.board + "SELECT " + call, Args: args}, conn.Into(&answers[0]))
+		_, err := s.db.Read(ctx, stmt.Text(s.comment+"SELECT "+call, args...), conn.Into(&answers[0]))
 		return answers, err
 	}
 	columns := make([]int64, 3*n)
-	codes, keys, turns := columns[:n], columns[n:2*n], columns[2*n:]
+	codes, keys, turnstiles := columns[:n], columns[n:2*n], columns[2*n:]
 	sql := pgBatchSQL
-	for i, o := range ops {
-		c := o.claim
-		keys[i] = c.key.id
-		if c.shared {
+	for i, r := range requests {
+		g := r.grant
+		keys[i] = g.key.id
+		if g.shared {
 			codes[i] |= pgShared
 		}
-		if c.key.kind == kindPair {
+		if g.key.kind == kindPair {
 			codes[i] |= pgPair
 		}
-		if o.kind == opTry {
+		if r.kind == try {
 			codes[i] |= pgTry
-			if !o.pass {
-				turns[i] = c.turn.id
+			if !r.bypass {
+				turnstiles[i] = g.turnstile.id
 			}
 		}
-		if o.again {
+		if r.again {
 			codes[i] |= pgAgain
 			sql = pgBatchAgainSQL
 		}
 	}
 	answers := make([]bool, 0, n)
 	var ok bool
-	_, err := s.db.Read(ctx, stmt.Query{SQL: s.board + sql, Args: []any{codes, keys, turns}}, func(r conn.Row) error {
+	_, err := s.db.Read(ctx, stmt.Text(s.comment+sql, codes, keys, turnstiles), func(r conn.Row) error {
 		err := r.Scan(&ok)
 		answers = append(answers, ok)
 		return err
@@ -162,15 +164,14 @@ func (s *postgres) run(ctx context.Context, ops []*op) ([]bool, error) {
 	return answers, err
 }
 
-func (s *postgres) wait(ctx context.Context, w want, until time.Time) (bool, error) {
-	call, args := pgCall("pg_advisory_lock", w.key, w.shared, []any{millis(time.Until(until)), w.turn.id >> 32, w.turn.id << 32 >> 32})
+func (s *postgresSession) wait(ctx context.Context, t target, until time.Time) (bool, error) {
+	call, args := pgCall("pg_advisory_lock", t.key, t.shared, []any{millis(time.Until(until)), t.turnstile.id >> 32, t.turnstile.id << 32 >> 32})
 	var granted bool
-	s.board = ""
-	_, err := s.db.Read(ctx, stmt.Query{SQL: pgWait + call + pgWaitEnd, Args: args}, conn.Into(&granted))
-	if conn.IsLockTimeout(err) {
+	s.comment = ""
+	_, err := s.db.Read(ctx, stmt.Text(pgWait+call+pgWaitEnd, args...), conn.Into(&granted))
+	if dialect.LockTimeout.Has(err) {
 		// The server can report a timeout and have granted the lock all the same.
-		_, err = s.db.Read(ctx, stmt.Query{SQL: "SELECT pg_advisory_unlock_all()"}, nil)
-		return false, err
+		return false, s.db.Exec(ctx, stmt.Text("SELECT pg_advisory_unlock_all()"))
 	}
 	return granted, err
 }
@@ -187,13 +188,12 @@ func pgCall(function string, key Key, shared bool, args []any) (string, []any) {
 	return function + "($" + strconv.Itoa(n) + "::int8)", append(args, key.id)
 }
 
-func (s *postgres) check(ctx context.Context, notices []notice) error {
-	s.board = writeBoard(notices, pgBoardLimit, func(n notice) string {
-		if n.key == hashKey(stmt.Postgres, n.name) {
+func (s *postgresSession) check(ctx context.Context, notices []notice) error {
+	s.comment = formatNotices(notices, pgNoticeLimit, func(n notice) string {
+		if n.key == hashPostgres(n.name) {
 			return "" // room is short, and the reader can work it out
 		}
 		return n.key.text("")
 	})
-	_, err := s.db.Read(ctx, stmt.Query{SQL: s.board + "SELECT 1"}, nil)
-	return err
+	return s.db.Exec(ctx, stmt.Text(s.comment+"SELECT 1"))
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/hold"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -36,8 +38,9 @@ func TryLockTx(ctx context.Context, tx *rowlatch.DB, name string, opts ...Option
 	return lockTx(ctx, (*conn.Handle)(tx), name, gather(opts, true))
 }
 
+// pgTryTx takes the test for a standby, and the call that tries the lock.
 const pgTryTx = `SELECT CASE
-	WHEN pg_is_in_recovery() THEN 'standby'
+	WHEN %s THEN 'standby'
 	WHEN current_setting('transaction_isolation') = 'repeatable read' THEN 'snapshot'
 	WHEN %s THEN 'granted'
 	ELSE 'locked'
@@ -53,8 +56,8 @@ func lockTx(ctx context.Context, tx *conn.Handle, name string, o options) error 
 	if err := tx.Err(); err != nil {
 		return err
 	}
-	if tx.Dialect() != stmt.Postgres {
-		return unsupported("%v has no locks that end with a transaction; use pessimistic.Lock on a row, or package lease", tx.Dialect())
+	if !tx.Dialect().TxAdvisoryLocks {
+		return errs.Unsupported("%v has no locks that end with a transaction; use pessimistic.Lock on a row, or package lease", tx.Dialect().Name)
 	}
 	if !tx.InTx() {
 		return errors.New("rowlatch: advisory.LockTx needs a transaction, or the lock would be freed at once; call it within rowlatch.InTx")
@@ -62,28 +65,28 @@ func lockTx(ctx context.Context, tx *conn.Handle, name string, o options) error 
 	if err := hold.CheckName(name); err != nil {
 		return err
 	}
-	start := time.Now()
-	ctx, end := tx.Start(ctx, conn.Operation{Name: "advisory.locktx", Lock: name})
-	err := hold.Wrap(name, takeTx(ctx, tx.Quiet(), name, o))
-	end(conn.Outcome{Err: err, Attempts: 1, Wait: time.Since(start)})
-	return err
+	start, out := time.Now(), conn.Outcome{Attempts: 1}
+	return tx.Report(ctx, conn.Operation{Name: "advisory.locktx", Lock: name}, &out, func(ctx context.Context) error {
+		defer func() { out.Wait = time.Since(start) }()
+		return hold.Wrap(name, takeTx(ctx, tx, name, o))
+	})
 }
 
 func takeTx(ctx context.Context, tx *conn.Handle, name string, o options) error {
-	key, err := o.txKey.resolve(stmt.Postgres, name)
+	key, err := postgres.key(o.txKey, name)
 	if err != nil {
 		return err
 	}
 	call, args := pgCall("pg_try_advisory_xact_lock", key, o.shared, nil)
 	var answer, usual string
-	_, err = tx.Read(ctx, stmt.Query{SQL: fmt.Sprintf(pgTryTx, call), Args: args}, conn.Into(&answer, &usual))
+	_, err = tx.Read(ctx, stmt.Text(fmt.Sprintf(pgTryTx, tx.Dialect().ReadOnly, call), args...), conn.Into(&answer, &usual))
 	switch {
 	case err != nil || answer == "granted":
 		return err
 	case answer == "standby":
-		return errStandby()
+		return errStandby
 	case answer == "snapshot":
-		return unsupported("under REPEATABLE READ the transaction would not see what the previous holder wrote; use READ COMMITTED, or lock with a Locker before it begins")
+		return errs.Unsupported("under REPEATABLE READ the transaction would not see what the previous holder wrote; use READ COMMITTED, or lock with a Locker before it begins")
 	case hold.Holds(ctx, "advisory", name):
 		return hold.ErrReentered
 	case o.limit.Over():
@@ -95,11 +98,10 @@ func takeTx(ctx context.Context, tx *conn.Handle, name string, o options) error 
 	}
 	// The savepoint keeps the transaction usable after a timeout, and gives back a lock granted along with one.
 	call, args = pgCall("pg_advisory_xact_lock", key, o.shared, []any{timeout, usual})
-	_, err = tx.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
-		_, err := tx.Read(ctx, stmt.Query{SQL: fmt.Sprintf(pgWaitTx, call), Args: args}, nil)
-		return err
+	err = tx.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
+		return tx.Exec(ctx, stmt.Text(fmt.Sprintf(pgWaitTx, call), args...))
 	})
-	if conn.IsLockTimeout(err) {
+	if dialect.LockTimeout.Has(err) {
 		return rowlatch.ErrLocked
 	}
 	return err

@@ -4,12 +4,12 @@ import (
 	"fmt"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // ErrStaleToken means that the row has seen a later token or, for [Once], the
 // same one. Trying again with that token cannot succeed. See [StaleTokenError].
-var ErrStaleToken error = &stmt.Sentinel{Guard: "token", Text: "rowlatch: stale fencing token"}
+var ErrStaleToken = errs.Sentinel(errs.Token, "rowlatch: stale fencing token")
 
 // StaleTokenError is the detail of [ErrStaleToken].
 type StaleTokenError struct {

@@ -3,11 +3,12 @@ package fencedwrite
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // Token requires the row's token to be at most token, and stores token in the
@@ -22,7 +23,7 @@ func Once(token int64) rowlatch.Clause { return stamp("fencedwrite.Once", stmt.L
 
 func stamp(name string, op stmt.Op, token int64) rowlatch.Clause {
 	s := stmt.Spec{
-		Name: name, Kind: stmt.KindStamp, Role: stmt.RoleToken, Rank: stmt.RankToken, Op: op, Value: token,
+		Name: name, Kind: stmt.KindStamp, Role: stmt.RoleToken, Rank: errs.Token, Op: op, Value: token,
 		Refuse: func(r stmt.Refusal) error {
 			found, _ := r.Found.(int64)
 			return &StaleTokenError{Row: rowlatch.RowID(r.Row), Token: token, Found: found}
@@ -42,21 +43,13 @@ func stamp(name string, op stmt.Op, token int64) rowlatch.Clause {
 // clauses may be guards, a [rowlatch.Scope], and [rowlatch.Returning] to claim
 // and read in one call.
 func Claim(ctx context.Context, db *rowlatch.DB, table rowlatch.Table, key any, token int64, clauses ...rowlatch.Clause) error {
-	t, err := stmt.Resolve(table)
+	h := (*conn.Handle)(db)
+	p, err := write.Plan(h, table, "fencedwrite.Claim", stmt.Tests|stmt.KindReturning, clauses)
+	if err == nil {
+		p, err = p.With(stmt.Open(stamp("fencedwrite.Claim", stmt.AtMost, token)))
+	}
 	if err != nil {
 		return err
 	}
-	h := (*conn.Handle)(db)
-	if err := h.Err(); err != nil {
-		return err
-	}
-	if _, err := stmt.NewPlan(h.Dialect(), t, "fencedwrite.Claim", stmt.Tests|stmt.KindReturning, clauses); err != nil {
-		return err
-	}
-	renamed := h.Observe(func(ctx context.Context, op conn.Operation) (context.Context, func(conn.Outcome)) {
-		op.Name = "fencedwrite.claim"
-		return h.Start(ctx, op)
-	})
-	claim := stamp("fencedwrite.Claim", stmt.AtMost, token)
-	return table.Update(ctx, (*rowlatch.DB)(renamed), key, append(slices.Clip(clauses), claim)...)
+	return write.Update(p, key).Do(ctx, h, "fencedwrite.claim")
 }

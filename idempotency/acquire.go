@@ -2,13 +2,12 @@ package idempotency
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/keyqueue"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // errBusy says that another call has the key for now. It never reaches the caller.
@@ -17,28 +16,25 @@ var errBusy = errors.New("busy")
 // errTaken rolls back a transaction that did not get its key.
 var errTaken = errors.New("taken")
 
-// turns lets one call at a time, for each pool and key, go to the database. The
-// others wait without a connection, so that duplicates cannot fill the pool and
-// starve the work that they are waiting for.
-var turns keyqueue.Queue[turnKey]
+// keyQueue is this package's part of a pool's state. It lets one call at a time for
+// each key go to the database. The others wait without a connection, so that
+// duplicates cannot fill the pool and starve the work that they are waiting for.
+type keyQueue = keyqueue.Queue[queueKey, struct{}]
 
-type turnKey struct {
-	pool               uintptr
-	schema, scope, key string
-}
+type queueKey struct{ schema, scope, key string }
 
 // grace is the least time that a statement gets before it is taken to be
 // waiting for the key, where the only way to stop it is to cancel it.
 const grace = time.Second
 
 // acquire takes the key's row and calls work in the same transaction, or else
-// returns the result that an earlier call stored.
+// returns the result that an earlier call stored. It fills in opts.Count.
 //
 // The primary key decides which call works: nothing here depends on a lock
 // being seen by all. On a multi-primary cluster two nodes may both write the
 // row; one transaction then fails certification, runs again and replays.
-func (e *entry) acquire(ctx context.Context, h *conn.Handle, level sql.IsolationLevel, out *conn.Outcome, work conn.TxFunc) ([]byte, error) {
-	start := time.Now()
+func (e *entry) acquire(ctx context.Context, h *conn.Handle, opts conn.TxOptions, work conn.TxFunc) ([]byte, error) {
+	start, out := time.Now(), opts.Count
 	deadline, worked := start.Add(e.wait), false
 	defer func() {
 		if !worked {
@@ -49,7 +45,7 @@ func (e *entry) acquire(ctx context.Context, h *conn.Handle, level sql.Isolation
 	if err != nil {
 		return nil, e.wrap(err)
 	}
-	a := attempt{e, server, level, deadline, out, func(ctx context.Context, tx *conn.Handle) error {
+	a := attempt{e, server, opts, deadline, func(ctx context.Context, tx *conn.Handle) error {
 		if !worked {
 			worked, out.Wait = true, time.Since(start)
 		}
@@ -57,13 +53,11 @@ func (e *entry) acquire(ctx context.Context, h *conn.Handle, level sql.Isolation
 	}}
 
 	if pool := h.Pool(); pool != nil {
-		queueing, cancel := context.WithDeadline(ctx, deadline)
-		turn := turns.Wait(queueing, turnKey{pool.ID(), e.schema, e.scope, e.key}, day)
-		cancel()
-		if turn == nil {
+		ticket, err := conn.Part[keyQueue](pool.State()).Enter(ctx, queueKey{e.schema, e.scope, e.key}, keyqueue.Options{Deadline: deadline})
+		if err != nil {
 			return a.lastLook(ctx, h)
 		}
-		defer turn.Done()
+		defer ticket.Leave()
 	}
 	for n := 1; ; n++ {
 		stored, err := a.try(ctx, h)
@@ -83,19 +77,18 @@ func (e *entry) acquire(ctx context.Context, h *conn.Handle, level sql.Isolation
 // attempt holds what each try at a key needs.
 type attempt struct {
 	*entry
-	server   conn.Server
-	level    sql.IsolationLevel
+	server   dialect.Server
+	opts     conn.TxOptions
 	deadline time.Time
-	out      *conn.Outcome
 	work     conn.TxFunc
 }
 
-// lastLook serves a call whose turn did not come. Those ahead of it may only
+// lastLook serves a call that did not reach the head of the queue. Those ahead of it may only
 // have been replaying.
 func (a attempt) lastLook(ctx context.Context, h *conn.Handle) ([]byte, error) {
 	brief, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	r, _, err := a.peek(brief, h)
+	r, _, err := a.sql.peek(a, brief, h)
 	if err != nil && (brief.Err() == nil || ctx.Err() != nil) {
 		return nil, a.wrap(err)
 	}
@@ -112,7 +105,7 @@ func (a attempt) try(ctx context.Context, h *conn.Handle) ([]byte, error) {
 	// Most replays end at this read. A caller's transaction skips it: there it
 	// could see an old snapshot, or lock the gap that other keys go into.
 	if !h.InTx() {
-		switch r, locked, err := a.peek(ctx, h); {
+		switch r, locked, err := a.sql.peek(a, ctx, h); {
 		case err != nil:
 			return nil, a.wrap(err)
 		case !a.free(r):
@@ -124,9 +117,9 @@ func (a attempt) try(ctx context.Context, h *conn.Handle) ([]byte, error) {
 
 	var other *row
 	var busy bool
-	n, err := h.Transact(ctx, conn.TxOptions{Isolation: a.level}, func(ctx context.Context, tx *conn.Handle) error {
+	err := h.Transact(ctx, a.opts, func(ctx context.Context, tx *conn.Handle) error {
 		ours, r, err := a.take(ctx, tx)
-		busy = errors.Is(err, errBusy) || conn.IsLockTimeout(err) && h.Dialect() != stmt.SQLite ||
+		busy = errors.Is(err, errBusy) || dialect.LockTimeout.Has(err) && h.Dialect().RowLocks ||
 			conn.IsRetryable(err) && !h.InTx() && time.Now().Before(a.deadline)
 		switch {
 		case err != nil:
@@ -137,8 +130,6 @@ func (a attempt) try(ctx context.Context, h *conn.Handle) ([]byte, error) {
 		}
 		return a.work(ctx, tx)
 	})
-	a.out.Attempts += n
-	a.out.Conflicts += conn.Conflicts(n, err)
 	switch {
 	case busy && ctx.Err() == nil:
 		return nil, errBusy

@@ -2,7 +2,6 @@ package idempotency
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"time"
 
@@ -34,13 +33,9 @@ func Begin[T any](ctx context.Context, db *rowlatch.DB, req Request, opts ...Opt
 	if err != nil {
 		return nil, err
 	}
-	level := sql.LevelReadCommitted
-	if h.InTx() {
-		level = sql.LevelDefault
-	}
 	c := &Claim[T]{entry: e}
-	err = e.observe(ctx, h, "begin", func(ctx context.Context, out *conn.Outcome) error {
-		stored, err := e.acquire(ctx, h, level, out, func(ctx context.Context, tx *conn.Handle) error {
+	err = e.report(ctx, h, "begin", func(ctx context.Context, out *conn.Outcome) error {
+		stored, err := e.acquire(ctx, h, conn.TxOptions{ReadCommitted: true, Count: out}, func(ctx context.Context, tx *conn.Handle) error {
 			return e.wrap(e.hold(ctx, tx))
 		})
 		if c.replayed = stored != nil; c.replayed {
@@ -107,13 +102,7 @@ func (c *Claim[T]) end(ctx context.Context, db *rowlatch.DB, name string, write 
 	if c == nil || c.entry == nil {
 		return errors.New("rowlatch: the Claim is nil or zero: get one from idempotency.Begin")
 	}
-	most := conn.DefaultAttempts
-	if h.InTx() {
-		most = 1
-	}
-	return c.entry.observe(ctx, h, name, func(ctx context.Context, out *conn.Outcome) (err error) {
-		out.Attempts, err = conn.Retry(ctx, most, func() error { return write(ctx, h) })
-		out.Conflicts = conn.Conflicts(out.Attempts, err)
-		return err
+	return c.entry.report(ctx, h, name, func(ctx context.Context, out *conn.Outcome) error {
+		return conn.Retry(ctx, h, out, func() error { return write(ctx, h) })
 	})
 }

@@ -36,8 +36,8 @@ func Do[T any](ctx context.Context, db *rowlatch.DB, req Request, fn func(ctx co
 		return result, false, err
 	}
 	var fresh T
-	err = e.observe(ctx, h, "do", func(ctx context.Context, out *conn.Outcome) error {
-		stored, err := e.acquire(ctx, h, e.isolation, out, func(ctx context.Context, tx *conn.Handle) error {
+	err = e.report(ctx, h, "do", func(ctx context.Context, out *conn.Outcome) error {
+		stored, err := e.acquire(ctx, h, conn.TxOptions{Isolation: e.isolation, Count: out}, func(ctx context.Context, tx *conn.Handle) error {
 			value, err := fn(ctx, (*rowlatch.DB)(tx))
 			if err != nil {
 				return err

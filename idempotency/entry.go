@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -38,21 +39,17 @@ func (e *entry) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	subject := "idempotency key " + stmt.Show(e.key)
+	subject := "idempotency key " + errs.Show(e.key)
 	if e.scope != "" {
-		subject += " in scope " + stmt.Show(e.scope)
+		subject += " in scope " + errs.Show(e.scope)
 	}
-	return stmt.Wrap(subject, schema.Explain(err))
+	return errs.Wrap(subject, schema.Explain(err))
 }
 
-// observe reports run to h's observer as one operation.
-func (o options) observe(ctx context.Context, h *conn.Handle, name string, run func(context.Context, *conn.Outcome) error) error {
-	table := stmt.Table{Schema: o.schema, Name: schema.IdempotencyTable}
-	ctx, end := h.Start(ctx, conn.Operation{Name: "idempotency." + name, Table: table.String()})
-	out := conn.Outcome{Err: conn.ErrPanicked}
-	defer func() { end(out) }()
-	out.Err = run(ctx, &out)
-	return out.Err
+// report runs fn as an operation on the table of keys, for h's observer.
+func (o options) report(ctx context.Context, h *conn.Handle, name string, fn func(context.Context, *conn.Outcome) error) error {
+	table, out := stmt.Table{Schema: o.schema, Name: schema.IdempotencyTable}, new(conn.Outcome)
+	return h.Report(ctx, conn.Operation{Name: "idempotency." + name, Table: table.String()}, out, func(ctx context.Context) error { return fn(ctx, out) })
 }
 
 // row is a key's row as read.

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // An Option configures a call. A call ignores the options that do not concern
@@ -18,6 +19,7 @@ type options struct {
 	schema               string
 	retention, wait, ttl time.Duration
 	isolation            sql.IsolationLevel
+	sql                  *backend
 }
 
 // Schema says where the table is: the name that migrations.Schema was given.
@@ -72,13 +74,9 @@ func configure(h *conn.Handle, opts []Option) (options, error) {
 			return o, fmt.Errorf("rowlatch: idempotency.%s(%v): it must be from %v to %v", c.name, c.value, c.least, c.most)
 		}
 	}
-	switch o.isolation {
-	case sql.LevelDefault, sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable:
-	default:
-		return o, fmt.Errorf("rowlatch: idempotency.Isolation(%v): use Read Committed, Repeatable Read or Serializable: %w", o.isolation, errors.ErrUnsupported)
+	o.sql = dialect.Pick(h.Dialect(), &postgres, &mysql, &sqlite)
+	if err := conn.CheckIsolation("idempotency.Isolation", o.isolation); err != nil || o.schema == "" {
+		return o, err
 	}
-	if o.schema == "" {
-		return o, nil
-	}
-	return o, stmt.Wrap("idempotency.Schema", h.Dialect().CheckName(o.schema))
+	return o, errs.Wrap("idempotency.Schema", h.Dialect().CheckName(o.schema))
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -29,15 +31,15 @@ func Prune(ctx context.Context, db *rowlatch.DB, opts ...Option) (int64, error) 
 		return 0, errors.New("rowlatch: idempotency.Prune commits in batches: give it a pool or a connection, not a transaction")
 	}
 	var total int64
-	err = o.observe(ctx, h, "prune", func(ctx context.Context, _ *conn.Outcome) error {
+	err = o.report(ctx, h, "prune", func(ctx context.Context, _ *conn.Outcome) error {
 		for {
 			var n int64
-			err := h.Atomically(ctx, func(ctx context.Context, tx *conn.Handle) (err error) {
+			err := h.Transact(ctx, conn.TxOptions{ReadCommitted: true}, func(ctx context.Context, tx *conn.Handle) (err error) {
 				n, err = o.pruneSome(ctx, tx)
 				return err
 			})
 			if err != nil {
-				return stmt.Wrap("idempotency.Prune", schema.Explain(err))
+				return errs.Wrap("idempotency.Prune", schema.Explain(err))
 			}
 			if total += n; n < pruneBatch {
 				return nil
@@ -50,19 +52,8 @@ func Prune(ctx context.Context, db *rowlatch.DB, opts ...Option) (int64, error) 
 // pruneSome locks expired rows as it finds them, so none is taken over before it is deleted.
 func (o options) pruneSome(ctx context.Context, tx *conn.Handle) (int64, error) {
 	d := tx.Dialect()
-	table := o.table(d)
-	expired := "SELECT scope, request_key FROM " + table + " WHERE expires_at <= " + now[d] +
-		" ORDER BY expires_at LIMIT " + strconv.Itoa(pruneBatch)
-	if d != stmt.SQLite {
-		expired += " FOR UPDATE SKIP LOCKED"
-	}
-	q := "WITH expired AS MATERIALIZED (" + expired + ") DELETE FROM " + table +
-		" WHERE (scope, request_key) IN (SELECT scope, request_key FROM expired)"
-	if d == stmt.MySQL {
-		// Only a lookup by the whole key keeps clear of neighbouring rows that are in use.
-		q = "DELETE " + table + " FROM (" + expired + ") AS expired STRAIGHT_JOIN " + table + " FORCE INDEX (PRIMARY)" +
-			" ON " + table + ".scope = expired.scope AND " + table + ".request_key = expired.request_key WHERE expires_at <= " + now[d]
-	}
-	res, err := tx.Write(ctx, stmt.Query{SQL: q}, nil)
+	expired := "SELECT scope, request_key FROM " + o.table(d) + " WHERE expires_at <= " + d.Clock +
+		" ORDER BY expires_at LIMIT " + strconv.Itoa(pruneBatch) + d.Locks[dialect.LockDelete] + d.SkipLocked
+	res, err := tx.Write(ctx, stmt.Text(o.sql.prune(d, o.table(d), expired)), nil)
 	return res.Rows, err
 }

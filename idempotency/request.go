@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Limits, in bytes.
@@ -36,13 +36,13 @@ var (
 	ErrInvalidRequest = errors.New("rowlatch: invalid idempotency request")
 	// ErrMismatch means that the key was first used with another fingerprint. In
 	// HTTP it is a 422.
-	ErrMismatch error = &stmt.Sentinel{Guard: "mismatch", Text: "rowlatch: the key was used for a different request"}
+	ErrMismatch = errs.Sentinel(errs.Mismatch, "rowlatch: the key was used for a different request")
 	// ErrInProgress means that another call still had the key when the [Wait] ran
 	// out. In HTTP it is a 409, and the client may try again.
-	ErrInProgress error = &stmt.Sentinel{Guard: "in_progress", Text: "rowlatch: another call with the key is in progress"}
+	ErrInProgress = errs.Sentinel(errs.InProgress, "rowlatch: another call with the key is in progress")
 	// ErrClaimLost means that a [Claim] is no longer held: it lapsed and was taken
 	// over, or it has been completed or released.
-	ErrClaimLost error = &stmt.Sentinel{Guard: "claim", Text: "rowlatch: the claim is no longer held"}
+	ErrClaimLost = errs.Sentinel(errs.Claim, "rowlatch: the claim is no longer held")
 )
 
 func (r Request) check() error {

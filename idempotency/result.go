@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // encode returns value as JSON, and as a replay will decode it.
@@ -102,7 +102,7 @@ func mapDifference(before, after reflect.Value) (path string, differs bool) {
 	}
 	for key, value := range before.Seq2() {
 		if path, differs := difference(value, find(key)); differs {
-			return "[" + stmt.Show(fmt.Sprint(key)) + "]" + path, true
+			return "[" + errs.Show(fmt.Sprint(key)) + "]" + path, true
 		}
 	}
 	return "", false

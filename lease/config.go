@@ -8,8 +8,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/leasestore"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
 )
 
 const (
@@ -117,7 +116,7 @@ func (c *Config) options(opts []Option) (options, error) {
 		}
 		opt(&o)
 	}
-	if err := leasestore.CheckTTL(o.ttl, minTTL); err != nil {
+	if err := store.CheckTTL(o.ttl, minTTL); err != nil {
 		return o, err
 	}
 	if o.maxHold != 0 {
@@ -127,12 +126,12 @@ func (c *Config) options(opts []Option) (options, error) {
 		o.ttl = min(o.ttl, o.maxHold)
 	}
 	// The other limits do not depend on the name.
-	r := o.request([]string{"name"}, hold.Limit{})
+	r := o.request([]string{"name"})
 	return o, r.Check()
 }
 
-func (o *options) request(names []string, limit hold.Limit) leasestore.Request {
-	r := leasestore.Request{Names: names, Slots: o.slots, TTL: o.ttl, MinHold: o.minHold, Limit: limit}
+func (o *options) request(names []string) store.Request {
+	r := store.Request{Names: names, Slots: o.slots, TTL: o.ttl, MinHold: o.minHold}
 	if o.metadata != "" {
 		r.Metadata = []byte(o.metadata)
 	}

@@ -5,16 +5,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // Users have these tables, so a change to them needs a new migration.
 func TestTablesArePinned(t *testing.T) {
 	t.Parallel()
 	var got strings.Builder
-	for _, d := range []stmt.Dialect{stmt.Postgres, stmt.MySQL, stmt.SQLite} {
-		got.WriteString("-- " + d.String() + "\n" + strings.Join(schema.Leases(d, "").Up, ";\n") + ";\n")
+	for _, d := range dialect.All {
+		got.WriteString("-- " + d.Name + "\n" + strings.Join(schema.Leases(d, "").Up, ";\n") + ";\n")
 	}
 	want, err := os.ReadFile("testdata/tables.sql")
 	must(t, err)

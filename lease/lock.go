@@ -9,7 +9,8 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/leasestore"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
+	"github.com/rowlatch/rowlatch/internal/lease/wait"
 )
 
 // Lock is a held lease, or the leases of one [Locker.LockAll]. It is safe for
@@ -17,22 +18,22 @@ import (
 type Lock struct {
 	locker *Locker
 	hold   *hold.Hold
-	grant  *leasestore.Grant
+	grant  wait.Grant
 	term   *term
-	guard  leasestore.Guard
+	guard  store.Guard
 }
 
 // begin makes a lock of g, and starts to renew it.
-func (l *Locker) begin(a hold.Attempt, g *leasestore.Grant, o options) *Lock {
+func (l *Locker) begin(a hold.Attempt, g wait.Grant, o options) *Lock {
 	a.Hold.SetToken(g.Token)
-	t := newTerm(a.Hold, g, o)
+	t := newTerm(a.Hold, g.Grant, o)
 	if !o.manual {
 		l.watchdog.add(t)
 	}
 	idle := cmp.Or(l.config.GuardTimeout, max(o.ttl, time.Second))
 	return &Lock{
 		locker: l, hold: a.Hold, grant: g, term: t,
-		guard: leasestore.Guard{Trust: t, Store: l.store, Grant: g, Idle: idle},
+		guard: store.Guard{Trust: t, Store: l.store, Grant: g.Grant, Idle: idle},
 	}
 }
 
@@ -78,23 +79,23 @@ func (l *Lock) Guard() rowlatch.Clause { return l.guard.Clause() }
 // it fails. Outside a transaction it would protect nothing, and is an error.
 func (l *Lock) Check(ctx context.Context, tx *rowlatch.DB) error {
 	h := (*conn.Handle)(tx)
-	return observe(ctx, h, "lease.check", l.Name(), func(ctx context.Context) error { return l.guard.Check(ctx, h) })
+	return h.Report(ctx, conn.Operation{Name: "lease.check", Lock: l.Name()}, nil, func(ctx context.Context) error { return l.guard.Check(ctx, h) })
 }
 
 // Extend makes the lease last for at least d from now, but not past [MaxHold].
 // It never shortens it. If the lease has expired, or been broken or unlocked, it
 // returns [rowlatch.ErrLockLost].
 func (l *Lock) Extend(ctx context.Context, d time.Duration) error {
-	if err := leasestore.CheckTTL(d, minTTL); err != nil {
+	if err := store.CheckTTL(d, minTTL); err != nil {
 		return err
 	}
-	return observe(ctx, l.locker.db, "lease.extend", l.Name(), func(ctx context.Context) error {
+	return l.locker.db.Report(ctx, conn.Operation{Name: "lease.extend", Lock: l.Name()}, nil, func(ctx context.Context) error {
 		if err := l.term.Ready(); err != nil {
 			return err
 		}
 		sent := time.Now()
 		d := l.term.allowed(sent, d)
-		err := l.locker.store.Extend(ctx, l.grant, d)
+		err := l.locker.store.Extend(ctx, l.grant.Grant, d)
 		l.term.renewed(sent, d, err)
 		return cmp.Or(l.term.Ready(), hold.Wrap(l.Name(), err))
 	})
@@ -117,18 +118,9 @@ func (l *Lock) release(ctx context.Context) error {
 	if runOut {
 		return lost
 	}
-	err := l.locker.store.Release(ctx, l.grant, l.hold.Awaited())
-	if leasestore.IsGone(err) {
+	err := l.locker.line.Release(ctx, l.grant, l.hold.Awaited())
+	if store.IsGone(err) {
 		return l.term.lostError(err)
 	}
 	return err
-}
-
-// observe reports fn to db's observer as one operation.
-func observe(ctx context.Context, db *conn.Handle, op, name string, fn func(context.Context) error) error {
-	out := conn.Outcome{Err: conn.ErrPanicked, Attempts: 1}
-	ctx, end := db.Start(ctx, conn.Operation{Name: op, Lock: name})
-	defer func() { end(out) }()
-	out.Err = fn(ctx)
-	return out.Err
 }

@@ -9,8 +9,10 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/leasestore"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
+	"github.com/rowlatch/rowlatch/internal/lease/wait"
 )
 
 // lateGrants is how many grants may arrive too late to be trusted before a call gives up.
@@ -24,7 +26,8 @@ type Locker struct {
 	config   Config
 	db       *conn.Handle
 	engine   *hold.Engine
-	store    *leasestore.Store
+	store    *store.Store
+	line     *wait.Line
 	watchdog *watchdog
 }
 
@@ -32,7 +35,7 @@ type Locker struct {
 // table, a standby or a multi-primary cluster is reported by the first call.
 func New(db *rowlatch.DB, config Config) (*Locker, error) {
 	h := (*conn.Handle)(db)
-	store, err := leasestore.New(h, leasestore.Config{
+	s, err := store.New(h, store.Config{
 		Schema: config.Schema, Owner: config.Owner, MaxConns: config.MaxConns, Logger: config.Logger,
 	})
 	if err != nil {
@@ -45,7 +48,7 @@ func New(db *rowlatch.DB, config Config) (*Locker, error) {
 		return nil, fmt.Errorf("rowlatch: Config.MaxHeld is %d, and cannot be negative", config.MaxHeld)
 	}
 	engine := hold.New(hold.Config{Package: "lease", DB: h, MaxHeld: config.MaxHeld, Also: config.Also, Logger: config.Logger})
-	return &Locker{config: config, db: h, engine: engine, store: store, watchdog: newWatchdog(store, engine.Log)}, nil
+	return &Locker{config: config, db: h, engine: engine, store: s, line: wait.New(h, s, engine.Log), watchdog: newWatchdog(s, engine.Log)}, nil
 }
 
 // Close fails the calls that are waiting, ends the holds that remain as lost,
@@ -54,6 +57,7 @@ func New(db *rowlatch.DB, config Config) (*Locker, error) {
 // and always returns nil.
 func (l *Locker) Close() error {
 	l.engine.Close()
+	l.line.Close()
 	l.store.Close()
 	l.watchdog.wait()
 	return nil
@@ -94,7 +98,7 @@ func (l *Locker) LockAll(ctx context.Context, names []string, opts ...Option) (*
 	}
 	var lock *Lock
 	acquire := func(ctx context.Context, a hold.Attempt) (hold.Release, error) {
-		g, err := l.acquire(ctx, o.request(a.Names, a.Limit))
+		g, err := l.acquire(ctx, o.request(a.Names), a.Limit)
 		if err != nil {
 			return nil, err
 		}
@@ -108,11 +112,11 @@ func (l *Locker) LockAll(ctx context.Context, names []string, opts ...Option) (*
 }
 
 // acquire returns a grant that can still be trusted when it arrives.
-func (l *Locker) acquire(ctx context.Context, r leasestore.Request) (*leasestore.Grant, error) {
+func (l *Locker) acquire(ctx context.Context, r store.Request, limit hold.Limit) (wait.Grant, error) {
 	for n := 1; ; n++ {
-		g, err := l.store.Acquire(ctx, r)
+		g, err := l.line.Acquire(ctx, r, limit)
 		if err != nil {
-			return nil, err
+			return g, err
 		}
 		took := time.Since(g.Sent)
 		if took < trusted(r.TTL) {
@@ -121,13 +125,13 @@ func (l *Locker) acquire(ctx context.Context, r leasestore.Request) (*leasestore
 		late := fmt.Errorf("the server took %v to grant the lease, which is too long for a TTL of %v", took.Round(time.Millisecond), r.TTL)
 		// Left there, it would refuse the next attempt for as long as its MinHold.
 		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), hold.ReleaseTimeout)
-		err = l.store.Revoke(bounded, g)
+		err = l.store.Revoke(bounded, g.Grant)
 		cancel()
 		switch {
-		case err != nil && !leasestore.IsGone(err):
-			return nil, leasestore.Transient(conn.Unknown(fmt.Errorf("%w; giving it back: %w", late, err)))
+		case err != nil && !store.IsGone(err):
+			return g, store.Transient(errs.Unknown(fmt.Errorf("%w; giving it back: %w", late, err)))
 		case n == lateGrants:
-			return nil, leasestore.Transient(late)
+			return g, store.Transient(late)
 		}
 	}
 }
@@ -194,5 +198,5 @@ func (l *Locker) Lead(ctx context.Context, name string, fn func(ctx context.Cont
 // curable reports whether a campaign that failed with err may succeed later. What
 // can be lost during the wait is the lock of Config.Also.
 func curable(err error) bool {
-	return leasestore.IsTransient(err) || errors.Is(err, hold.ErrAlso) || errors.Is(err, rowlatch.ErrLockLost)
+	return store.IsTransient(err) || errors.Is(err, hold.ErrAlso) || errors.Is(err, rowlatch.ErrLockLost)
 }

@@ -8,8 +8,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/leasestore"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
@@ -23,22 +22,22 @@ func (serverOnly) Refuse() error { return rowlatch.ErrLockLost }
 func TestAgainstAModel(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target) {
 		ctx, random := t.Context(), rand.New(rand.NewPCG(3, 7))
-		store, err := leasestore.New((*conn.Handle)(db.DB), leasestore.Config{})
+		leases, err := store.New((*conn.Handle)(db.DB), store.Config{})
 		must(t, err)
-		t.Cleanup(store.Close)
+		t.Cleanup(leases.Close)
 
-		var grants []*leasestore.Grant
-		holder, live, token := map[string]*leasestore.Grant{}, map[string]bool{}, map[string]int64{}
+		var grants []*store.Grant
+		holder, live, token := map[string]*store.Grant{}, map[string]bool{}, map[string]int64{}
 		for step := range 100 {
 			expect := func(what string, ok bool, err, refusal error) {
-				if ok != (err == nil) || err != nil && !errors.Is(err, refusal) && !leasestore.IsGone(err) {
+				if ok != (err == nil) || err != nil && !errors.Is(err, refusal) && !store.IsGone(err) {
 					t.Fatalf("step %d: %s gave %v, and the model says %v", step, what, err, ok)
 				}
 			}
 			action := random.IntN(7)
 			if action < 2 || grants == nil {
 				names := [][]string{{"a"}, {"b"}, {"a", "b"}}[random.IntN(3)]
-				g, err := store.Acquire(ctx, leasestore.Request{Names: names, Slots: 1, TTL: long, Limit: hold.Within(0)})
+				g, err := leases.Acquire(ctx, store.Request{Names: names, Slots: 1, TTL: long})
 				if expect("Acquire", !live[names[0]] && !live[names[len(names)-1]], err, rowlatch.ErrLocked); err != nil {
 					continue
 				}
@@ -57,9 +56,9 @@ func TestAgainstAModel(t *testing.T) {
 			}
 			switch action {
 			case 2:
-				expect("Extend", held, store.Extend(ctx, g, long), nil)
+				expect("Extend", held, leases.Extend(ctx, g, long), nil)
 			case 3:
-				expect("Release", held, store.Release(ctx, g, false), nil)
+				expect("Release", held, leases.Release(ctx, g, false), nil)
 				for _, name := range g.Names {
 					if holder[name] == g && live[name] {
 						holder[name], live[name] = nil, false
@@ -69,11 +68,11 @@ func TestAgainstAModel(t *testing.T) {
 				expire(t, db, g.Names[0])
 				live[g.Names[0]] = false
 			case 5:
-				guard := &leasestore.Guard{Trust: serverOnly{}, Store: store, Grant: g}
+				guard := &store.Guard{Trust: serverOnly{}, Store: leases, Grant: g}
 				expect("a guard", named, accounts.Update(ctx, db.DB, 1, rowlatch.Add("balance", 1), guard.Clause()), rowlatch.ErrLockLost)
 			default:
 				time.Sleep(2 * time.Millisecond) // a row stays until the clock passes its token, and SQLite's ticks slowly
-				_, err := store.Prune(ctx, long)
+				_, err := leases.Prune(ctx, long)
 				must(t, err)
 				for name := range holder {
 					if !live[name] {

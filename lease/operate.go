@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/leasestore"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
 )
 
 // Status describes a name that is held or awaited.
@@ -57,8 +58,8 @@ type Waiter struct {
 func (l *Locker) List(ctx context.Context, prefix string) ([]Status, error) {
 	var list []Status
 	err := l.operate(ctx, "lease.list", prefix, func(ctx context.Context) (err error) {
-		list, err = l.list(ctx, prefix, prefix+leasestore.PastAll)
-		return stmt.Wrap("list leases", err)
+		list, err = l.list(ctx, prefix, prefix+store.PastAll)
+		return errs.Wrap("list leases", err)
 	})
 	return list, err
 }
@@ -92,7 +93,7 @@ func (l *Locker) list(ctx context.Context, first, end string) ([]Status, error) 
 		s.Holders = append(s.Holders, Holder{
 			Owner: string(r.Owner), Metadata: string(r.Metadata), Slot: r.Slot, Token: r.Token,
 			Since: time.UnixMicro(r.AcquiredAt), Age: between(r.AcquiredAt, r.Now), Remaining: between(r.Now, r.ExpiresAt),
-			Broken: r.State == leasestore.Broken, Released: r.State == leasestore.Released,
+			Broken: r.State == store.Broken, Released: r.State == store.Released,
 		})
 		byName[r.Name] = s
 	}
@@ -102,7 +103,7 @@ func (l *Locker) list(ctx context.Context, first, end string) ([]Status, error) 
 		byName[name] = s
 	}
 	for _, w := range waiters {
-		await(w.Name, Waiter{Owner: string(w.Owner), Since: time.UnixMicro(w.Since()), Age: between(w.Since(), w.Now)})
+		await(w.Name, Waiter{Owner: string(w.Owner), Since: time.UnixMicro(w.Since), Age: between(w.Since, w.Now)})
 	}
 	for name, queued := range l.engine.Queued() {
 		for _, w := range queued {
@@ -156,7 +157,7 @@ func (l *Locker) Prune(ctx context.Context, olderThan time.Duration) (int64, err
 	var n int64
 	err := l.operate(ctx, "lease.prune", "", func(ctx context.Context) (err error) {
 		n, err = l.store.Prune(ctx, olderThan)
-		return stmt.Wrap("prune leases", err)
+		return errs.Wrap("prune leases", err)
 	})
 	return n, err
 }
@@ -165,5 +166,5 @@ func (l *Locker) operate(ctx context.Context, op, name string, fn func(context.C
 	if err := l.engine.Err(); err != nil {
 		return err
 	}
-	return observe(ctx, l.db, op, name, fn)
+	return l.db.Report(ctx, conn.Operation{Name: op, Lock: name}, nil, fn)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/hold"
-	"github.com/rowlatch/rowlatch/internal/leasestore"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
 )
 
 var (
@@ -30,7 +30,7 @@ func trusted(ttl time.Duration) time.Duration { return ttl - ttl/10 - time.Milli
 // of day either believes it is. Trust that has lapsed is never regained.
 type term struct {
 	hold  *hold.Hold
-	grant *leasestore.Grant
+	grant *store.Grant
 	ttl   time.Duration
 	limit time.Time // of MaxHold, or zero
 
@@ -46,7 +46,7 @@ type term struct {
 	runOut  bool  // the lease is to be left to expire
 }
 
-func newTerm(h *hold.Hold, g *leasestore.Grant, o options) *term {
+func newTerm(h *hold.Hold, g *store.Grant, o options) *term {
 	t := &term{hold: h, grant: g, ttl: o.ttl, expires: g.Sent.Add(o.ttl), until: g.Sent.Add(trusted(o.ttl))}
 	if o.maxHold > 0 {
 		t.limit = g.Sent.Add(o.maxHold)
@@ -110,12 +110,12 @@ func (t *term) stop() (runOut bool, lost error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.check() == nil {
-		t.end(leasestore.ErrReleased)
+		t.end(store.ErrReleased)
 	}
 	return t.runOut, t.over
 }
 
-// Ready is part of [leasestore.Trust].
+// Ready is part of [store.Trust].
 func (t *term) Ready() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -126,7 +126,7 @@ func (t *term) Ready() error {
 	return over
 }
 
-// Refuse is part of [leasestore.Trust].
+// Refuse is part of [store.Trust].
 func (t *term) Refuse() error {
 	t.mu.Lock()
 	if t.check() == nil {
@@ -156,7 +156,7 @@ func (t *term) renewed(sent time.Time, d time.Duration, err error) {
 	defer t.mu.Unlock()
 	switch {
 	case t.check() != nil:
-	case leasestore.IsGone(err):
+	case store.IsGone(err):
 		t.lose(err, true)
 	case err != nil:
 		t.failure = err

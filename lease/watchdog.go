@@ -5,14 +5,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rowlatch/rowlatch/internal/leasestore"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
 )
 
 // watchdog renews leases in rounds. It is one timer: it has a goroutine only
 // during a round, and a round that hangs does not delay the next. Giving up is
 // not its job, since each term has a timer of its own.
 type watchdog struct {
-	store  *leasestore.Store
+	store  *store.Store
 	log    *slog.Logger
 	rounds sync.WaitGroup
 
@@ -29,8 +29,8 @@ type schedule struct {
 	early time.Time // and joins any round from then, so that leases fall into step
 }
 
-func newWatchdog(store *leasestore.Store, log *slog.Logger) *watchdog {
-	w := &watchdog{store: store, log: log, terms: map[*term]schedule{}}
+func newWatchdog(s *store.Store, log *slog.Logger) *watchdog {
+	w := &watchdog{store: s, log: log, terms: map[*term]schedule{}}
 	w.timer = time.AfterFunc(time.Hour, w.round)
 	w.timer.Stop()
 	return w
@@ -88,7 +88,7 @@ func (w *watchdog) round() {
 	w.mu.Lock()
 	w.next = time.Time{}
 	now := time.Now()
-	var renewals []leasestore.Renewal
+	var renewals []store.Renewal
 	var failures int
 	var failure error
 	for t, s := range w.terms {
@@ -99,7 +99,7 @@ func (w *watchdog) round() {
 		default:
 			w.terms[t] = schedule{}
 			ttl := t.allowed(now, t.ttl)
-			renewals = append(renewals, leasestore.Renewal{Grant: t.grant, TTL: ttl, Ctx: t.ctx, Done: func(err error) {
+			renewals = append(renewals, store.Renewal{Grant: t.grant, TTL: ttl, Ctx: t.ctx, Done: func(err error) {
 				t.renewed(now, ttl, err)
 				if err != nil && t.ctx.Err() == nil {
 					failures, failure = failures+1, err

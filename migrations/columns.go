@@ -3,14 +3,12 @@ package migrations
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 
 	"github.com/pressly/goose/v3"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // AddColumns adds the table's Version and Token columns, and the
@@ -63,18 +61,4 @@ func adding(a schema.Addition) func(*schema.Shape) ([]string, error) {
 		missing, err := a.Missing(s)
 		return missing.Up(), err
 	}
-}
-
-func (a alteration) forGoose(d stmt.Dialect) *goose.GoFunc {
-	if d != stmt.MySQL {
-		return inGooseTx(d, a.transactional)
-	}
-	// The lock timeout is a setting of the session, and a *sql.Tx has no way to
-	// keep its connection out of the pool.
-	return &goose.GoFunc{RunDB: func(ctx context.Context, db *sql.DB) error {
-		if db.Stats().MaxOpenConnections == 1 {
-			return a.table.Wrap(errors.New("goose holds the pool's only connection: allow two, or use migrations.AddColumns"))
-		}
-		return a.onPool(ctx, db, d)
-	}}
 }

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/migrations"
 )
@@ -45,7 +45,7 @@ func TestAccountWithoutDDLRights(t *testing.T) {
 		must(t, err)
 		must(t, runScript(t, db, up))
 		must(t, migrations.AddColumns(ctx, db.SQL, db.Dialect, accounts))
-		for _, table := range schema.Tables(stmt.Dialect(db.Dialect), "") {
+		for _, table := range schema.Tables(dialect.Of(db.Dialect), "") {
 			db.Exec(t, "GRANT "+strings.Join(schema.Privileges(table.Name), ", ")+" ON "+table.Name+" TO "+name)
 		}
 		must(t, migrations.Up(ctx, limited, db.Dialect))

@@ -105,7 +105,7 @@ func handle(p *sql.DB, db *testdb.Target) *conn.Handle {
 // wantFindings checks what is wrong with rowlatch's own tables, as p's account sees them.
 func wantFindings(t *testing.T, p *sql.DB, db *testdb.Target, in, want string) {
 	t.Helper()
-	findings, err := schema.Check(t.Context(), handle(p, db), in)
+	findings, err := checkTables(t.Context(), handle(p, db), in)
 	if got := fmt.Sprint(findings); got != want || err != nil {
 		t.Errorf("found %s, %v; want %s", got, err, want)
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/sqldb"
@@ -18,7 +20,7 @@ import (
 type Option func(*options)
 
 type options struct {
-	dialect     stmt.Dialect
+	dialect     *dialect.Dialect
 	schema      string
 	lockTimeout time.Duration
 	trigger     bool
@@ -41,8 +43,8 @@ func LockTimeout(d time.Duration) Option { return func(o *options) { o.lockTimeo
 // conflicts instead of being overwritten. [Verify] then checks that it exists.
 func VersionTrigger() Option { return func(o *options) { o.trigger = true } }
 
-func configure(dialect rowlatch.Dialect, opts []Option) (options, error) {
-	o := options{dialect: stmt.Dialect(dialect), lockTimeout: schema.DefaultLockTimeout}
+func configure(d rowlatch.Dialect, opts []Option) (options, error) {
+	o := options{dialect: dialect.Of(d), lockTimeout: schema.DefaultLockTimeout}
 	for _, opt := range opts {
 		if opt == nil {
 			return o, errors.New("rowlatch: a migrations.Option is nil")
@@ -58,7 +60,7 @@ func configure(dialect rowlatch.Dialect, opts []Option) (options, error) {
 	if o.schema == "" {
 		return o, nil
 	}
-	return o, stmt.Wrap("migrations.Schema", o.dialect.CheckName(o.schema))
+	return o, errs.Wrap("migrations.Schema", o.dialect.CheckName(o.schema))
 }
 
 // open is [configure] for a call that uses the database.
@@ -70,8 +72,8 @@ func open(db *sql.DB, dialect rowlatch.Dialect, opts []Option) (*conn.Handle, op
 	return wrap(db, o.dialect), o, err
 }
 
-func wrap[T *sql.DB | *sql.Conn | *sql.Tx](db T, d stmt.Dialect) *conn.Handle {
-	return (*conn.Handle)(sqldb.Wrap(db, rowlatch.Dialect(d), sqldb.NoStatementCache()))
+func wrap[T *sql.DB | *sql.Conn | *sql.Tx](db T, d *dialect.Dialect) *conn.Handle {
+	return (*conn.Handle)(sqldb.Wrap(db, rowlatch.Dialect(d.ID), sqldb.NoStatementCache()))
 }
 
 // addition returns all that table needs.

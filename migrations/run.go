@@ -12,10 +12,12 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-var errNotOurTurn = errors.New("another instance is changing the table")
+var errAnotherInstance = errors.New("another instance is changing the table")
 
 // persist calls try until it no longer meets another session's lock, or ctx ends.
 func persist(ctx context.Context, h *conn.Handle, try func() error) error {
@@ -23,11 +25,11 @@ func persist(ctx context.Context, h *conn.Handle, try func() error) error {
 	for n := 1; ; n++ {
 		err := try()
 		switch {
-		case conn.IsLockTimeout(err) || conn.IsRetryable(err) || errors.Is(err, errNotOurTurn) || abortedByPeer(ctx, h, err):
+		case dialect.LockTimeout.Has(err) || conn.IsRetryable(err) || errors.Is(err, errAnotherInstance) || abortedByPeer(ctx, h, err):
 			waited = err
 		case err == nil || waited == nil || ctx.Err() == nil:
 			return err
-		case errors.Is(err, conn.ErrUnknownOutcome):
+		case errors.Is(err, errs.ErrUnknownOutcome):
 			return fmt.Errorf("gave up waiting for a lock: %w (%w)", err, waited)
 		}
 		if stop := conn.Sleep(ctx, conn.Backoff(n, 10*time.Millisecond, time.Second)); stop != nil {
@@ -39,8 +41,7 @@ func persist(ctx context.Context, h *conn.Handle, try func() error) error {
 // abortedByPeer reports whether DDL on another node of a cluster interrupted a
 // statement. Whatever became of it, the next try looks at the database afresh.
 func abortedByPeer(ctx context.Context, h *conn.Handle, err error) bool {
-	const interrupted = 1317
-	if conn.CodeOf(err).MySQL != interrupted {
+	if !dialect.Interrupted.Has(err) {
 		return false
 	}
 	server, err := h.Server(ctx)
@@ -49,29 +50,24 @@ func abortedByPeer(ctx context.Context, h *conn.Handle, err error) bool {
 
 func run(ctx context.Context, h *conn.Handle, statements ...string) error {
 	for _, s := range statements {
-		if _, err := h.Write(ctx, stmt.Query{SQL: s}, nil); err != nil {
+		if _, err := h.Write(ctx, stmt.Text(s), nil); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// turnKey is the advisory lock under which instances take turns to change a table.
-func turnKey(table string) int64 {
+// lockKey is the advisory lock that an instance holds while it changes a table.
+func lockKey(table string) int64 {
 	sum := sha256.Sum256([]byte("rowlatch.migrations\x00" + table))
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
 }
 
-// inGooseTx runs fn in the transaction that goose begins, and makes sure that
-// fn sees what another instance has just committed.
-func inGooseTx(d stmt.Dialect, fn conn.TxFunc) *goose.GoFunc {
+// inGooseTx runs fn in the transaction that goose begins.
+func inGooseTx(d *dialect.Dialect, fn conn.TxFunc) *goose.GoFunc {
 	return &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
 		h := wrap(tx, d)
-		first := map[stmt.Dialect][]string{
-			stmt.Postgres: {"SET TRANSACTION ISOLATION LEVEL READ COMMITTED"},
-			stmt.SQLite:   {"ROLLBACK; BEGIN IMMEDIATE"},
-		}
-		if err := run(ctx, h, first[d]...); err != nil {
+		if err := run(ctx, h, backendFor(d).gooseBegin...); err != nil {
 			return err
 		}
 		return fn(ctx, h)

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // The context ends during a change that had to wait for its turn.
@@ -16,12 +16,12 @@ func TestGivingUpKeepsAnUnknownOutcome(t *testing.T) {
 	tries := 0
 	err := persist(ctx, nil, func() error {
 		if tries++; tries == 1 {
-			return errNotOurTurn
+			return errAnotherInstance
 		}
 		cancel()
-		return conn.Unknown(ctx.Err())
+		return errs.Unknown(ctx.Err())
 	})
-	for _, want := range []error{rowlatch.ErrUnknownOutcome, context.Canceled, errNotOurTurn} {
+	for _, want := range []error{rowlatch.ErrUnknownOutcome, context.Canceled, errAnotherInstance} {
 		if !errors.Is(err, want) {
 			t.Errorf("got %v, want it to match %v", err, want)
 		}

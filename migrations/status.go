@@ -8,6 +8,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -31,14 +33,7 @@ func Status(ctx context.Context, db *sql.DB, dialect rowlatch.Dialect, opts ...O
 		return nil, err
 	}
 	all, err := status(ctx, h, o)
-	return all, stmt.Wrap(schema.VersionTable, err)
-}
-
-// appliedAt is a number, which scans whatever the DSN says of times.
-var appliedAt = map[stmt.Dialect]string{
-	stmt.Postgres: "floor(extract(epoch FROM tstamp))::bigint",
-	stmt.MySQL:    "TIMESTAMPDIFF(SECOND, '1970-01-01', tstamp)",
-	stmt.SQLite:   "unixepoch(tstamp)",
+	return all, errs.Wrap(schema.VersionTable, err)
 }
 
 func status(ctx context.Context, h *conn.Handle, o options) ([]Migration, error) {
@@ -46,21 +41,21 @@ func status(ctx context.Context, h *conn.Handle, o options) ([]Migration, error)
 	for _, m := range schema.Migrations(o.dialect, o.schema) {
 		all = append(all, Migration{Version: m.Version, Name: m.Name})
 	}
-	q := "SELECT version_id, " + appliedAt[o.dialect] + " FROM " + o.dialect.Quote(o.schema, schema.VersionTable) +
-		" WHERE version_id > 0 ORDER BY version_id"
-	_, err := h.Read(ctx, stmt.Query{SQL: q}, func(r conn.Row) error {
-		var version, seconds int64
-		if err := r.Scan(&version, &seconds); err != nil {
+	// As a number, the time scans whatever the DSN says of times.
+	b := stmt.New(o.dialect).SQL("SELECT version_id, ").Fill(o.dialect.Micros, "tstamp", nil).SQL(" FROM ").Table(o.schema, schema.VersionTable)
+	_, err := h.Read(ctx, b.SQL(" WHERE version_id > 0 ORDER BY version_id").Query(), func(r conn.Row) error {
+		var version, micros int64
+		if err := r.Scan(&version, &micros); err != nil {
 			return err
 		}
 		i := slices.IndexFunc(all, func(m Migration) bool { return m.Version == version })
 		if i < 0 {
 			i, all = len(all), append(all, Migration{Version: version})
 		}
-		all[i].Applied, all[i].AppliedAt = true, time.Unix(seconds, 0).UTC()
+		all[i].Applied, all[i].AppliedAt = true, time.UnixMicro(micros).UTC().Truncate(time.Second)
 		return nil
 	})
-	if err != nil && !conn.IsMissingTable(err) {
+	if err != nil && !dialect.IsMissingTable(err) {
 		return nil, err
 	}
 	return all, nil

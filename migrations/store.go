@@ -6,15 +6,15 @@ import (
 
 	"github.com/pressly/goose/v3/database"
 
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // store is the version table as goose sees it while it migrates up. goose's own
 // stores do not quote a schema's name, and record a version twice if two
 // instances apply it.
 type store struct {
-	dialect stmt.Dialect
+	dialect *dialect.Dialect
 	schema  string
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing/fstest"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
@@ -41,9 +42,9 @@ func TestSchemaSQLByHand(t *testing.T) {
 			wantFindings(t, db.SQL, db, name, "[]")
 		}
 		must(t, runScript(t, db, down))
-		var gone []schema.Finding
-		for _, table := range schema.Tables(stmt.Dialect(db.Dialect), name) {
-			gone = append(gone, schema.Finding{Table: table.Name, Missing: true})
+		var gone []finding
+		for _, table := range schema.Tables(dialect.Of(db.Dialect), name) {
+			gone = append(gone, finding{Table: table.Name, Missing: true})
 		}
 		wantFindings(t, db.SQL, db, name, fmt.Sprint(gone))
 	})
@@ -70,7 +71,7 @@ func TestSQLByHand(t *testing.T) {
 	})
 }
 
-func addition(t *testing.T, d stmt.Dialect) schema.Addition {
+func addition(t *testing.T, d *dialect.Dialect) schema.Addition {
 	t.Helper()
 	table, err := stmt.Resolve(accounts)
 	must(t, err)
@@ -100,7 +101,7 @@ func TestGooseFileForWhatIsMissing(t *testing.T) {
 // Users have run these statements, and their databases hold these marks and
 // trigger names. To change a table, add a migration; -update writes its file.
 func TestReleasedDDLIsFrozen(t *testing.T) {
-	for _, d := range []stmt.Dialect{stmt.Postgres, stmt.MySQL, stmt.SQLite} {
+	for _, d := range dialect.All {
 		columns := addition(t, d)
 		columns.Mark = schema.Mark(20260101)
 		changes := map[string]schema.Change{
@@ -110,7 +111,7 @@ func TestReleasedDDLIsFrozen(t *testing.T) {
 		for _, m := range schema.Migrations(d, "") {
 			changes[fmt.Sprint(m.Version, "_", m.Name)] = m.Change
 		}
-		dir := filepath.Join("testdata", strings.ToLower(d.String()))
+		dir := filepath.Join("testdata", strings.ToLower(d.Name))
 		for name, change := range changes {
 			got, err := schema.GooseFile(change.Up, change.Down)
 			must(t, err)

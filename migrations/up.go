@@ -11,8 +11,9 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // Up creates or updates rowlatch's own tables: those of state history, leases
@@ -28,7 +29,7 @@ func Up(ctx context.Context, db *sql.DB, dialect rowlatch.Dialect, opts ...Optio
 	if err != nil {
 		return err
 	}
-	return stmt.Wrap("migrate", persist(ctx, h, func() error {
+	return errs.Wrap("migrate", persist(ctx, h, func() error {
 		all, err := status(ctx, h, o)
 		if err != nil || !slices.ContainsFunc(all, func(m Migration) bool { return !m.Applied }) {
 			return err
@@ -44,11 +45,11 @@ func Up(ctx context.Context, db *sql.DB, dialect rowlatch.Dialect, opts ...Optio
 // PostgreSQL wants the right to create one even with IF NOT EXISTS.
 func createVersionTable(ctx context.Context, h *conn.Handle, o options) error {
 	create := func(statements []string) error {
-		return h.Atomically(ctx, func(ctx context.Context, tx *conn.Handle) error { return applyOwn(ctx, tx, statements) })
+		return h.Transact(ctx, conn.TxOptions{ReadCommitted: true}, func(ctx context.Context, tx *conn.Handle) error { return applyOwn(ctx, tx, statements) })
 	}
 	table := schema.Versions(o.dialect, o.schema).Up
 	err := create(table)
-	if conn.IsMissingTable(err) {
+	if dialect.IsMissingTable(err) {
 		err = create(append(schema.CreateSchema(o.dialect, o.schema), table...))
 	}
 	return err
@@ -79,16 +80,7 @@ func applyPending(ctx context.Context, db *sql.DB, o options) error {
 }
 
 // applyOwn runs statements on rowlatch's own tables. Another instance may have
-// run them already, which does no harm. MySQL and SQLite put concurrent DDL in
-// order themselves. On PostgreSQL even IF NOT EXISTS can collide, so instances
-// take turns under a transaction's lock, which works through a pooler.
+// run them already, which does no harm.
 func applyOwn(ctx context.Context, tx *conn.Handle, statements []string) error {
-	if tx.Dialect() == stmt.Postgres {
-		statements = append([]string{
-			fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", turnKey(schema.VersionTable)),
-			// A session refreshes its catalog cache when it locks a table, not an advisory key.
-			"SELECT FROM pg_catalog.pg_namespace LIMIT 0",
-		}, statements...)
-	}
-	return run(ctx, tx, statements...)
+	return run(ctx, tx, slices.Concat(backendFor(tx.Dialect()).beforeOwn, statements)...)
 }

@@ -2,13 +2,10 @@ package optimistic
 
 import (
 	"context"
-	"runtime"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/rowmap"
 )
 
@@ -21,27 +18,23 @@ import (
 type coalescer[T any] struct {
 	store *Store[T]
 
-	mu sync.Mutex
-	// waiting holds the calls that no batch has taken. While a row has an entry,
-	// even an empty one, a batch is queueing to take it.
-	waiting map[rowKey][]*call[T]
+	calls group.Group[rowKey, *call[T]]
 }
 
 // call is one Update, as its batch sees it.
 type call[T any] struct {
-	ctx     context.Context
-	handle  *conn.Handle
-	request *request
+	ctx    context.Context
+	offers chan offer[T]
+	steps  chan step[T]
 
-	offers   chan offer[T]
-	steps    chan step[T]
-	verdicts chan verdict[T]
-	gone     chan struct{} // closed when the caller stops listening
-	// staked is set while the call's change is part of a state that may commit.
-	staked atomic.Bool
-
-	batch *batch[T] // guarded by coalescer.mu
+	// The batch sets these just before it finishes the call's request.
+	row       *T
+	err       error
+	conflicts int
 }
+
+// member is a call's request. It is sent while the call's change is part of a state that may commit.
+type member[T any] = group.Request[rowKey, *call[T]]
 
 // offer is the row as the functions so far have left it. Nobody modifies state.
 type offer[T any] struct {
@@ -57,51 +50,35 @@ type step[T any] struct {
 	err     error
 }
 
-// verdict ends a call's part in its batch.
-type verdict[T any] struct {
-	row       *T
-	err       error
-	alone     bool // nothing was written for the call, which is to run by itself
-	conflicts int
-}
-
-// do runs fn as part of a batch.
-func (co *coalescer[T]) do(ctx context.Context, h *conn.Handle, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) verdict[T] {
-	c := &call[T]{
-		ctx: ctx, handle: h, request: r, gone: make(chan struct{}),
-		offers: make(chan offer[T], 1), steps: make(chan step[T], 1), verdicts: make(chan verdict[T], 1),
+// do runs fn as part of a batch. After [group.ErrEjected] nothing was written for it.
+func (co *coalescer[T]) do(ctx context.Context, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) (*T, error) {
+	start, c := time.Now(), &call[T]{ctx: ctx, offers: make(chan offer[T], 1), steps: make(chan step[T], 1)}
+	m, opened := co.calls.Submit(ctx, id, 1, c)
+	defer m.Leave() // fn may not return
+	if opened != nil {
+		b := &batch[T]{Batch: opened, store: co.store, request: *r}
+		b.request.row.Values = rowmap.Clone(r.row.Values).([]any) // the caller may leave, and reuse its key
+		go b.run()
 	}
-	start := time.Now()
-	co.enter(id, c)
-	defer co.leave(id, c)
-	for ctx.Err() == nil {
+	for answered := false; !answered && ctx.Err() == nil; {
 		select {
 		case o := <-c.offers:
 			if out.Attempts++; out.Attempts == 1 {
 				out.Wait = time.Since(start)
 			}
-			s := co.apply(r, o, fn)
-			if ctx.Err() == nil {
-				c.staked.Store(s.next != nil)
+			if s := co.apply(r, o, fn); ctx.Err() == nil {
 				c.steps <- s
 			}
-		case v := <-c.verdicts:
-			out.Conflicts = v.conflicts
-			return v
+		case <-m.Answered():
+			answered = true
 		case <-ctx.Done():
 		}
 	}
-	select {
-	case v := <-c.verdicts:
-		return v
-	default:
+	if err := m.Wait(); err != nil {
+		return nil, r.row.Wrap(err)
 	}
-	// Only this goroutine stakes the call, so one that is not staked now never will be.
-	err := conn.Cancelled(ctx)
-	if c.staked.Load() {
-		err = conn.Unknown(err)
-	}
-	return verdict[T]{err: r.row.Wrap(err)}
+	out.Conflicts = c.conflicts
+	return c.row, c.err
 }
 
 // apply runs fn on a copy of the offer.
@@ -129,55 +106,4 @@ func (co *coalescer[T]) apply(r *request, o offer[T], fn func(*T) error) step[T]
 		}
 	}
 	return step[T]{row: row, next: next, changes: changes}
-}
-
-func (co *coalescer[T]) enter(id rowKey, c *call[T]) {
-	co.mu.Lock()
-	defer co.mu.Unlock()
-	calls, queueing := co.waiting[id]
-	co.waiting[id] = append(calls, c)
-	if !queueing {
-		go co.runBatch(id)
-	}
-}
-
-// leave withdraws c. A batch is cancelled when its last caller has left.
-func (co *coalescer[T]) leave(id rowKey, c *call[T]) {
-	close(c.gone)
-	co.mu.Lock()
-	defer co.mu.Unlock()
-	if b := c.batch; b == nil {
-		co.waiting[id] = slices.DeleteFunc(co.waiting[id], func(other *call[T]) bool { return other == c })
-	} else if b.listening--; b.listening == 0 {
-		b.cancel()
-	}
-}
-
-// runBatch waits for the row's turn, and then serves whoever is waiting.
-func (co *coalescer[T]) runBatch(id rowKey) {
-	place := turns.Wait(context.Background(), id, co.store.queueWait)
-	defer place.Done()
-
-	co.mu.Lock()
-	calls := co.waiting[id]
-	delete(co.waiting, id)
-	if len(calls) == 0 {
-		co.mu.Unlock()
-		return
-	}
-	first := calls[0]
-	// With one caller's values, a pool that reads a tenant from the context would
-	// work in every test, and serve that tenant's row to the others under load.
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	r := *first.request
-	r.row.Values = rowmap.Clone(r.row.Values).([]any) // the caller may leave, and reuse its key
-	b := &batch[T]{coalescer: co, request: &r, id: id, cancel: cancel}
-	b.admit(calls)
-	co.mu.Unlock()
-
-	b.run(ctx, first.handle, place)
-	// Callers that come straight back then find the row's queue still standing,
-	// and with it the knowledge that the row is contended.
-	runtime.Gosched()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/optimistic"
 )
@@ -124,7 +125,7 @@ func TestPanicFreesTheRow(t *testing.T) {
 				return nil
 			})))
 		}()
-		same(t, "outcomes", seen.ended, []rowlatch.Outcome{{Err: conn.ErrPanicked, Attempts: 2, Conflicts: 1}})
+		same(t, "outcomes", seen.ended, []rowlatch.Outcome{{Err: errs.ErrPanicked, Attempts: 2, Conflicts: 1}})
 		wantNothingLeft(t, store, db.DB)
 		must(t, errOf(store.Update(t.Context(), db.DB, 1, deposit(1))))
 		wantRow(t, db, 1101, 3)

@@ -5,23 +5,18 @@ import (
 	"github.com/rowlatch/rowlatch/internal/conn"
 )
 
-func onPool(db *rowlatch.DB) func(rowKey) bool {
-	id := (*conn.Handle)(db).Pool().ID()
-	return func(k rowKey) bool { return k.pool == id }
+// Queued counts the calls and batches that hold or await a row's queue on db's pool.
+func Queued(db *rowlatch.DB) (n int) {
+	for _, waiters := range conn.Part[rowQueue]((*conn.Handle)(db).Pool().State()).Lines() {
+		n += 1 + len(waiters)
+	}
+	return n
 }
 
-// Queued counts the calls and batches that hold or await a turn on db's pool.
-func Queued(db *rowlatch.DB) int { return turns.Len(onPool(db)) }
-
-// Waiting counts the calls that no batch has taken, and the rows that have an entry.
+// Waiting counts the calls that no batch has taken, and the rows that have an open batch.
 func (s *Store[T]) Waiting() (calls, rows int) {
-	if s.batches == nil {
-		return 0, 0
+	if s.batches != nil {
+		rows, calls = s.batches.calls.Open()
 	}
-	s.batches.mu.Lock()
-	defer s.batches.mu.Unlock()
-	for _, waiting := range s.batches.waiting {
-		calls += len(waiting)
-	}
-	return calls, len(s.batches.waiting)
+	return calls, rows
 }

@@ -10,11 +10,12 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/rowmap"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
-
-const insertClauses = stmt.KindSet | stmt.KindStamp | stmt.KindExternal | stmt.KindReturning
 
 // Insert adds row at version 1, or returns [rowlatch.ErrExists]. It takes the
 // clauses of [rowlatch.Table.Insert], and a Set takes the place of its column's
@@ -30,13 +31,11 @@ func (s *Store[T]) Insert(ctx context.Context, db *rowlatch.DB, row *T, clauses 
 	if row == nil {
 		return errors.New("rowlatch: Insert was given a nil row")
 	}
-	r, err := s.request(db, "Insert", insertClauses, clauses)
+	r, err := s.request(db, "Insert", stmt.InsertClauses, clauses)
 	if err != nil {
 		return err
 	}
-	return s.observe(ctx, db, "optimistic.insert", func(ctx context.Context, h *conn.Handle, _ *conn.Outcome) error {
-		return r.insert(ctx, h, fields(row))
-	})
+	return r.report(ctx, "optimistic.insert", nil, func(ctx context.Context) error { return r.insert(ctx, r.db, fields(row)) })
 }
 
 // GetOrCreate returns the row with the given key. If there is none, it passes
@@ -56,15 +55,15 @@ func (s *Store[T]) GetOrCreate(ctx context.Context, db *rowlatch.DB, key any, in
 		return row, false, err
 	}
 	if i := slices.IndexFunc(s.key, func(c *column) bool { return r.plan.Change(c.Name) != nil }); i >= 0 {
-		return row, false, r.row.Wrap(fmt.Errorf("key column %s cannot be set by a clause", stmt.ShowName(s.key[i].Name)))
+		return row, false, r.row.Wrap(fmt.Errorf("key column %s cannot be set by a clause", errs.ShowName(s.key[i].Name)))
 	}
-	r.clauses = slices.DeleteFunc(slices.Clone(clauses), func(c rowlatch.Clause) bool { return stmt.Open(c).Kind == stmt.KindScope })
-	err = s.observe(ctx, db, "optimistic.get_or_create", func(ctx context.Context, h *conn.Handle, _ *conn.Outcome) (err error) {
-		if _, err := r.read(ctx, h, fields(&row), stmt.NoLock); !errors.Is(err, rowlatch.ErrNotFound) {
+	h := r.db
+	err = r.report(ctx, "optimistic.get_or_create", nil, func(ctx context.Context) error {
+		if _, err := r.read(ctx, h, fields(&row), dialect.NoLock); !errors.Is(err, rowlatch.ErrNotFound) {
 			if err != nil {
 				return err
 			}
-			return h.CheckExternal(ctx, r.plan)
+			return write.CheckExternal(ctx, h, r.plan)
 		}
 		draft, err := s.draft(r, init)
 		if err != nil {
@@ -103,9 +102,9 @@ func (s *Store[T]) draft(r *request, init func(*T) error) (*T, error) {
 
 // create inserts draft, or else reads the row that came first into found.
 func (r *request) create(ctx context.Context, h *conn.Handle, draft, found reflect.Value) (created bool, err error) {
-	lock := stmt.NoLock
-	if h.InTx() && h.Dialect() == stmt.MySQL {
-		lock = stmt.LockShared // a plain read would show the snapshot, without the winner
+	lock := dialect.NoLock
+	if h.InTx() && h.Dialect().WritesPastSnapshot {
+		lock = dialect.LockShared // a plain read would show the snapshot, without the winner
 	}
 	// More than once, since the winner may be deleted before it is read.
 	for range 3 {
@@ -133,21 +132,19 @@ func (r *request) insert(ctx context.Context, h *conn.Handle, row reflect.Value)
 	if err := r.version.SetInt(stored, 1); err != nil {
 		return r.plan.Wrap(err)
 	}
-	write := func(ctx context.Context, h *conn.Handle) error {
-		return r.send(ctx, h, stored, back, r.sets(changes), func(ctx context.Context, db *rowlatch.DB, clauses []rowlatch.Clause) error {
-			return r.table.Insert(ctx, db, clauses...)
-		})
+	send := func(ctx context.Context, h *conn.Handle) error {
+		return r.send(ctx, h, stored, back, sets(changes), write.Insert)
 	}
-	if key := r.key[0]; h.Dialect() == stmt.SQLite && slices.Contains(back, key) && r.plan.Change(key.Name) == nil {
+	if key := r.key[0]; h.Dialect().NullKeys && slices.Contains(back, key) && r.plan.Change(key.Name) == nil {
 		// Where it has no key to generate, SQLite stores NULL, even in a primary key.
-		_, err = h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
-			if err := write(ctx, tx); err != nil || !key.IsZero(stored) {
+		err = h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
+			if err := send(ctx, tx); err != nil || !key.IsZero(stored) {
 				return err
 			}
 			return r.plan.Wrap(fmt.Errorf("field %s is zero, and the table generates no key", key.Field))
 		})
 	} else {
-		err = write(ctx, h)
+		err = send(ctx, h)
 	}
 	if err == nil {
 		r.assign(row, stored)
@@ -190,13 +187,11 @@ func (r *request) askTypes(ctx context.Context, h *conn.Handle, row reflect.Valu
 	if sources == nil || !slices.ContainsFunc(r.typed, func(c *column) bool { return c.identity || !c.IsZero(row) }) {
 		return nil, nil
 	}
-	b := stmt.New(stmt.Postgres).SQL("SELECT ")
+	b := stmt.New(h.Dialect()).SQL("SELECT ")
 	for i, c := range r.typed {
-		b.Sep(i, ", ").SQL(rowmap.TypeOf("t." + stmt.Postgres.Quote("", c.Name)))
+		b.Sep(i, ", ").SQL(rowmap.TypeOf("t." + h.Dialect().Quote("", c.Name)))
 	}
-	q, err := b.SQL(" FROM (SELECT 1) AS one LEFT JOIN ").Table(r.plan.Schema, r.plan.Name).SQL(" AS t ON false").Query()
-	if err == nil {
-		_, err = h.Read(ctx, q, conn.Into(targets...))
-	}
+	b.SQL(" FROM (SELECT 1) AS one LEFT JOIN ").Table(r.plan.Schema, r.plan.Name).SQL(" AS t ON false")
+	_, err := h.Read(ctx, b.Query(), conn.Into(targets...))
 	return sources, err
 }

@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/rowmap"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // model is what a Store works out once about its table and its struct type.
 type model struct {
-	table    rowlatch.Table
 	resolved stmt.Table
 	name     string
 
@@ -23,7 +24,7 @@ type model struct {
 	version *column
 	typed   []*column // those whose PostgreSQL type matters
 	mayDrop bool      // a JSON column holds a struct
-	selects [stmt.SQLite + 1]string
+	selects map[*dialect.Dialect]string
 }
 
 type column struct {
@@ -34,7 +35,7 @@ type column struct {
 }
 
 func newModel(table rowlatch.Table, t reflect.Type) (*model, error) {
-	table.Key, table.Scope = slices.Clone(table.Key), slices.Clone(table.Scope)
+	table.Key = slices.Clone(table.Key)
 	resolved, err := stmt.Resolve(table)
 	if err != nil {
 		return nil, err
@@ -42,11 +43,11 @@ func newModel(table rowlatch.Table, t reflect.Type) (*model, error) {
 	if table.Version == "" {
 		return nil, resolved.Wrap(errors.New("optimistic.NewStore needs Table.Version"))
 	}
-	m := &model{table: table, resolved: resolved, name: resolved.String()}
+	m := &model{resolved: resolved, name: resolved.String(), selects: map[*dialect.Dialect]string{}}
 	if err := m.bind(t); err != nil {
 		return nil, resolved.Wrap(fmt.Errorf("optimistic.NewStore[%v]: %w", t, err))
 	}
-	for d := stmt.Postgres; d <= stmt.SQLite; d++ {
+	for _, d := range dialect.All {
 		m.selects[d] = m.selectList(d)
 	}
 	return m, nil
@@ -57,11 +58,14 @@ func (m *model) bind(t reflect.Type) error {
 	if err != nil {
 		return err
 	}
+	scoped := m.resolved.ScopeColumns()
 	for i, field := range mapped {
-		if err := stmt.SQLite.CheckName(field.Name); err != nil {
+		if err := dialect.CheckName(field.Name); err != nil {
 			return fmt.Errorf("field %s: %w", field.Field, err)
 		}
-		c := &column{Column: field, position: i, scoping: mentions(m.resolved.Scope, field.Name)}
+		c := &column{Column: field, position: i, scoping: slices.ContainsFunc(scoped, func(name string) bool {
+			return strings.EqualFold(name, field.Name) || name == m.resolved.Version // which every change advances
+		})}
 		m.columns = append(m.columns, c)
 		m.mayDrop = m.mayDrop || c.MayDrop()
 		if c.NeedsType() {
@@ -71,7 +75,7 @@ func (m *model) bind(t reflect.Type) error {
 	for _, name := range append(slices.Clip(m.resolved.Key), m.resolved.Version) {
 		c := m.claim(name)
 		if c == nil {
-			return fmt.Errorf("no field for column %s: add one, or tag one db:%q", stmt.ShowName(name), name)
+			return fmt.Errorf("no field for column %s: add one, or tag one db:%q", errs.ShowName(name), name)
 		}
 		c.identity = true
 		m.key = append(m.key, c)
@@ -101,28 +105,18 @@ func (m *model) claim(name string) *column {
 	return m.columns[i]
 }
 
-// mentions reports whether any of conditions may depend on a column.
-func mentions(conditions []*stmt.Spec, name string) bool {
-	computed := func(v any) bool { _, ok := v.(stmt.Expr); return ok }
-	return slices.ContainsFunc(conditions, func(s *stmt.Spec) bool {
-		return strings.EqualFold(s.Column, name) || s.Role != 0 || mentions(s.Of, name) ||
-			computed(s.Value) && strings.Contains(strings.ToLower(stmt.Show(s.Value)), strings.ToLower(stmt.ShowName(name))) ||
-			slices.ContainsFunc(s.Values, computed)
-	})
-}
-
 // selectList is the start of the statement that reads a row. On PostgreSQL the
 // types come first, since they decide how later columns are decoded.
-func (m *model) selectList(d stmt.Dialect) string {
+func (m *model) selectList(d *dialect.Dialect) string {
 	var items []string
-	if d == stmt.Postgres {
+	if d.Arrays {
 		for _, c := range m.typed {
 			items = append(items, rowmap.TypeOf(d.Quote("", c.Name)))
 		}
 	}
 	for _, c := range m.columns {
 		item := d.Quote("", c.Name)
-		if d == stmt.Postgres {
+		if d.Arrays {
 			item = c.Expression(item)
 		}
 		items = append(items, item)
@@ -150,11 +144,11 @@ func (m *model) versionOf(row reflect.Value) int64 {
 }
 
 // keyOf returns the key that row holds.
-func (m *model) keyOf(row reflect.Value, d stmt.Dialect) (rowlatch.Key, error) {
+func (m *model) keyOf(row reflect.Value, d *dialect.Dialect) (rowlatch.Key, error) {
 	key := make(rowlatch.Key, len(m.key))
 	for i, c := range m.key {
 		var err error
-		if key[i], err = c.Key(row, d == stmt.Postgres); err != nil {
+		if key[i], err = c.Key(row, d.Arrays); err != nil {
 			return nil, m.resolved.Wrap(err)
 		}
 	}

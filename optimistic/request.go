@@ -6,19 +6,21 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/rowmap"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
-// request is one call's row and clauses. Its methods are the statements that a
+// request is one call's row and plan. Its methods are the statements that a
 // Store sends.
 type request struct {
 	*model
-	plan    *stmt.Plan
-	clauses []rowlatch.Clause
-	row     stmt.RowID
+	db   *conn.Handle // as the caller gave it
+	plan *stmt.Plan
+	row  stmt.RowID
 }
 
 func (r *request) find(key any) (err error) {
@@ -32,29 +34,29 @@ func (r *request) findVersionOf(row reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	guarded := append(slices.Clip(r.clauses), Version(r.versionOf(row)))
-	if r.plan, err = stmt.NewPlan(r.plan.Dialect, r.resolved, "Save", writeClauses, guarded); err != nil {
+	if r.plan, err = r.plan.With(stmt.Open(Version(r.versionOf(row)))); err != nil {
 		return err
 	}
 	return r.find(key)
 }
 
-// read fills dst from the row. The same statement evaluates the guards, so that
-// a function never sees a row that they refuse.
-func (r *request) read(ctx context.Context, h *conn.Handle, dst reflect.Value, lock stmt.LockMode) (sourceList, error) {
-	if lock == stmt.NoLock {
-		sources, err := r.readBy(ctx, h, h.ReadShared, dst, lock)
-		if !errors.Is(err, conn.ErrReadAgain) {
-			return sources, err
-		}
-		dst.SetZero()
-	}
-	return r.readBy(ctx, h, h.Read, dst, lock)
+// pinned reports whether the plan has a [Version] guard.
+func (r *request) pinned() bool {
+	return slices.ContainsFunc(r.plan.Guards, func(s *stmt.Spec) bool { return s.Role == stmt.RoleVersion })
 }
 
-type readFunc func(context.Context, stmt.Query, func(conn.Row) error) (int64, error)
+// read fills dst from the row. The same statement evaluates the guards, so that
+// a function never sees a row that they refuse.
+func (r *request) read(ctx context.Context, h *conn.Handle, dst reflect.Value, lock dialect.LockMode) (sourceList, error) {
+	sources, err := r.readOnce(ctx, h, dst, lock, lock == dialect.NoLock)
+	if errors.Is(err, group.ErrEjected) {
+		dst.SetZero()
+		return r.readOnce(ctx, h, dst, lock, false)
+	}
+	return sources, err
+}
 
-func (r *request) readBy(ctx context.Context, h *conn.Handle, read readFunc, dst reflect.Value, lock stmt.LockMode) (sourceList, error) {
+func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Value, lock dialect.LockMode, shared bool) (sourceList, error) {
 	p := r.plan
 	b := stmt.New(p.Dialect).SQL(r.selects[p.Dialect])
 	sources, targets := r.typeTargets()
@@ -70,22 +72,20 @@ func (r *request) readBy(ctx context.Context, h *conn.Handle, read readFunc, dst
 		}
 		targets = append(targets, c.Target(dst, source))
 	}
-	var look *stmt.Look
+	var guards *stmt.Explainer
 	if len(p.Guards) > 0 {
-		look = p.NewLook()
-		look.Columns(b)
-		targets = look.Targets(targets...)
+		guards = p.NewExplainer()
+		guards.Columns(b)
+		targets = guards.Targets(targets...)
 	}
-	q, err := p.Where(b.SQL(" FROM ").Table(p.Schema, p.Name), r.row).SQL(p.Dialect.Lock(lock)).Query()
-	var n int64
-	if err == nil {
-		n, err = read(ctx, q, conn.Into(targets...))
-	}
+	q := p.Where(p.From(b), r.row).SQL(p.Dialect.Locks[lock]).Query()
+	q.Lookup = shared
+	n, err := h.Read(ctx, q, conn.Into(targets...))
 	if err != nil {
 		return nil, r.row.Wrap(err)
 	}
-	if refusal := r.verdict(n, look); refusal != nil {
-		if err := h.CheckExternal(ctx, p); err != nil {
+	if refusal := r.verdict(n, guards); refusal != nil {
+		if err := write.CheckExternal(ctx, h, p); err != nil {
 			return nil, err
 		}
 		return nil, refusal
@@ -99,7 +99,7 @@ func (r *request) readBy(ctx context.Context, h *conn.Handle, read readFunc, dst
 // typeTargets returns where the types at the start of a select list are scanned.
 func (r *request) typeTargets() (sourceList, []any) {
 	targets := make([]any, 0, len(r.typed)+len(r.columns))
-	if r.plan.Dialect != stmt.Postgres || len(r.typed) == 0 {
+	if !r.plan.Dialect.Arrays || len(r.typed) == 0 {
 		return nil, targets
 	}
 	sources := make(sourceList, len(r.columns))
@@ -109,14 +109,14 @@ func (r *request) typeTargets() (sourceList, []any) {
 	return sources, targets
 }
 
-func (r *request) verdict(rows int64, look *stmt.Look) error {
+func (r *request) verdict(rows int64, guards *stmt.Explainer) error {
 	switch {
 	case rows == 0:
-		return &rowlatch.NotFoundError{Row: rowlatch.RowID(r.row)}
+		return write.NotFound(r.row)
 	case rows > 1:
 		return r.row.Wrap(errNotUnique)
-	case look != nil:
-		return look.Verdict(r.row)
+	case guards != nil:
+		return guards.Verdict(r.row)
 	}
 	return nil
 }

@@ -46,23 +46,9 @@ func (p Policy) resolve() (Policy, error) {
 	return p, nil
 }
 
-// pause waits after the nth attempt lost with err. It returns the error to
-// give up with, or nil to go on.
+// pause is [conn.Policy.Pause].
 func (p Policy) pause(ctx context.Context, n int, err error) error {
-	if n >= p.Attempts {
-		return gaveUp(err, n)
-	}
-	if stop := conn.Sleep(ctx, conn.Backoff(n, p.BaseDelay, p.MaxDelay)); stop != nil {
-		return fmt.Errorf("%w (%w)", err, stop)
-	}
-	return nil
-}
-
-func gaveUp(err error, attempts int) error {
-	if attempts == 1 {
-		return err
-	}
-	return fmt.Errorf("%w (gave up after %d attempts)", err, attempts)
+	return conn.Policy{Attempts: p.Attempts, BaseDelay: p.BaseDelay, MaxDelay: p.MaxDelay}.Pause(ctx, n, err)
 }
 
 // lostRace reports whether err shows that another writer came first, and that

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -68,12 +69,10 @@ func NewStore[T any](table rowlatch.Table, config Config) (*Store[T], error) {
 		return nil, err
 	}
 	if config.Coalesce {
-		s.batches = &coalescer[T]{store: s, waiting: map[rowKey][]*call[T]{}}
+		s.batches = &coalescer[T]{store: s}
 	}
 	return s, nil
 }
-
-const writeClauses = stmt.KindSet | stmt.KindAdd | stmt.KindStamp | stmt.Tests | stmt.KindReturning
 
 // Get returns the row with the given key, or [rowlatch.ErrNotFound]. It takes
 // [rowlatch.Scope] and conditions. NULL in a field that cannot hold it reads as
@@ -87,8 +86,8 @@ func (s *Store[T]) Get(ctx context.Context, db *rowlatch.DB, key any, clauses ..
 	if err != nil {
 		return row, err
 	}
-	err = s.observe(ctx, db, "optimistic.get", func(ctx context.Context, h *conn.Handle, _ *conn.Outcome) error {
-		_, err := r.read(ctx, h, fields(&row), stmt.NoLock)
+	err = r.report(ctx, "optimistic.get", nil, func(ctx context.Context) error {
+		_, err := r.read(ctx, r.db, fields(&row), dialect.NoLock)
 		return err
 	})
 	return result(&row, err)
@@ -106,19 +105,20 @@ func (s *Store[T]) Save(ctx context.Context, db *rowlatch.DB, row *T, clauses ..
 		return errors.New("rowlatch: Save was given a nil row")
 	}
 	given := fields(row)
-	r, err := s.request(db, "Save", writeClauses, clauses)
+	r, err := s.request(db, "Save", stmt.UpdateClauses, clauses)
 	if err == nil {
 		err = r.findVersionOf(given)
 	}
 	if err != nil {
 		return err
 	}
-	return s.observe(ctx, db, "optimistic.save", func(ctx context.Context, h *conn.Handle, out *conn.Outcome) error {
+	out := conn.Outcome{Attempts: 1}
+	return r.report(ctx, "optimistic.save", &out, func(ctx context.Context) error {
 		before, after := fields(new(T)), fields(new(T))
-		sources, err := r.read(ctx, h, before, lockIn(h))
+		sources, err := r.read(ctx, r.db, before, lockIn(r.db))
 		if err == nil {
 			r.overlay(after, before, given)
-			err = r.store(ctx, h, before, after, sources, true)
+			err = r.store(ctx, r.db, before, after, sources, true)
 		}
 		if err == nil {
 			s.assign(given, after)
@@ -139,26 +139,21 @@ func (s *Store[T]) request(db *rowlatch.DB, op string, accept stmt.Kind, clauses
 		return nil, err
 	}
 	plan, err := stmt.NewPlan(h.Dialect(), s.resolved, op, accept, clauses)
-	return &request{model: s.model, plan: plan, clauses: clauses}, err
+	return &request{model: s.model, db: h, plan: plan}, err
 }
 
-// observe reports fn to db's observer as one operation.
-func (m *model) observe(ctx context.Context, db *rowlatch.DB, name string, fn func(context.Context, *conn.Handle, *conn.Outcome) error) error {
-	h := (*conn.Handle)(db)
-	out := conn.Outcome{Err: conn.ErrPanicked, Attempts: 1}
-	ctx, end := h.Start(ctx, conn.Operation{Name: name, Table: m.name})
-	defer func() { end(out) }()
-	out.Err = fn(ctx, h.Quiet(), &out)
-	return out.Err
+// report runs fn as the operation name, for the observer.
+func (r *request) report(ctx context.Context, name string, out *conn.Outcome, fn func(context.Context) error) error {
+	return r.db.Report(ctx, conn.Operation{Name: name, Table: r.name}, out, fn)
 }
 
 // lockIn returns the lock for a read on h that leads to a write. In a
 // transaction a plain read could show a snapshot that no write can match.
-func lockIn(h *conn.Handle) stmt.LockMode {
-	if h.KeepsLocks() {
-		return stmt.LockUpdate
+func lockIn(h *conn.Handle) dialect.LockMode {
+	if h.InTx() {
+		return dialect.LockUpdate
 	}
-	return stmt.NoLock
+	return dialect.NoLock
 }
 
 func fields[T any](row *T) reflect.Value { return reflect.ValueOf(row).Elem() }

@@ -2,13 +2,14 @@ package optimistic
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -27,7 +28,7 @@ import (
 // wait for fn, which must therefore not write to the row itself: that write would
 // wait until its context ends.
 func (s *Store[T]) Update(ctx context.Context, db *rowlatch.DB, key any, fn func(row *T) error, clauses ...rowlatch.Clause) (T, error) {
-	r, err := s.request(db, "Update", writeClauses, clauses)
+	r, err := s.request(db, "Update", stmt.UpdateClauses, clauses)
 	switch {
 	case err != nil:
 	case fn == nil:
@@ -39,38 +40,34 @@ func (s *Store[T]) Update(ctx context.Context, db *rowlatch.DB, key any, fn func
 		return result[T](nil, err)
 	}
 	var row *T
-	err = s.observe(ctx, db, "optimistic.update", func(ctx context.Context, h *conn.Handle, out *conn.Outcome) (err error) {
-		out.Attempts = 0
-		id := r.rowKey(h)
+	var out conn.Outcome
+	err = r.report(ctx, "optimistic.update", &out, func(ctx context.Context) (err error) {
+		id := r.rowKey()
 		if s.batches != nil && id.pooled() && len(clauses) == 0 {
-			v := s.batches.do(ctx, h, r, id, fn, out)
-			if !v.alone {
-				row = v.row
-				return v.err
+			if row, err = s.batches.do(ctx, r, id, fn, &out); !errors.Is(err, group.ErrEjected) {
+				return err
 			}
 		}
-		row, err = s.updateAlone(ctx, h, r, id, fn, out)
+		row, err = s.updateAlone(ctx, r, id, fn, &out)
 		return err
 	})
 	return result(row, err)
 }
 
-func (s *Store[T]) updateAlone(ctx context.Context, h *conn.Handle, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) (*T, error) {
-	var place *turn
+func (s *Store[T]) updateAlone(ctx context.Context, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) (row *T, err error) {
+	var place *ticket
 	if id.pooled() {
 		start := time.Now()
-		place = turns.Wait(ctx, id, s.queueWait)
-		if out.Wait += time.Since(start); place == nil {
-			return nil, r.row.Wrap(conn.Cancelled(ctx))
+		place, err = id.enter(ctx, s.queueWait)
+		if out.Wait += time.Since(start); err != nil {
+			return nil, r.row.Wrap(err)
 		}
-		defer place.Done()
+		defer place.Leave()
 	}
-	var row *T
-	pinned := slices.ContainsFunc(r.plan.Guards, func(s *stmt.Spec) bool { return s.Role == stmt.RoleVersion })
-	err := s.contend(ctx, h, place, out, func(ctx context.Context, h *conn.Handle) error {
+	err = s.contend(ctx, r.db, place, out, func(ctx context.Context, h *conn.Handle, lock dialect.LockMode) error {
 		row = new(T)
 		before, after := fields(new(T)), fields(row)
-		sources, err := r.read(ctx, h, after, lockIn(h))
+		sources, err := r.read(ctx, h, after, lock)
 		if errors.Is(err, ErrConflict) {
 			return final{err}
 		} else if err != nil {
@@ -81,7 +78,7 @@ func (s *Store[T]) updateAlone(ctx context.Context, h *conn.Handle, r *request, 
 			return final{err}
 		}
 		err = r.store(ctx, h, before, after, sources, false)
-		if pinned && errors.Is(err, ErrConflict) {
+		if r.pinned() && errors.Is(err, ErrConflict) {
 			return final{err}
 		}
 		return err
@@ -92,25 +89,28 @@ func (s *Store[T]) updateAlone(ctx context.Context, h *conn.Handle, r *request, 
 // final carries an error that must not be taken for a lost race, whatever it wraps.
 type final struct{ error }
 
-// lockedTurns is how many calls in a row's queue go straight to the row lock
+// lockedCalls is how many calls in a row's queue go straight to the row lock
 // after one had to. They would most likely lose the same races first.
-const lockedTurns = 256
+const lockedCalls = 256
 
-// contend runs round, one read and one write, until it does not lose a race.
-// round is to lock the row if its handle keeps locks. place may be nil.
-func (s *Store[T]) contend(ctx context.Context, h *conn.Handle, place *turn, out *conn.Outcome, round conn.TxFunc) error {
+// roundFunc is one read, which takes lock, and one write.
+type roundFunc func(ctx context.Context, h *conn.Handle, lock dialect.LockMode) error
+
+// contend runs round until it does not lose a race. place may be nil.
+func (s *Store[T]) contend(ctx context.Context, h *conn.Handle, place *ticket, out *conn.Outcome, round roundFunc) error {
 	p := s.policy
-	locked := !p.NeverLock && place != nil && place.Spend()
+	locked := !p.NeverLock && place != nil && place.State().Add(-1) >= 0
+	lockedRound := func(ctx context.Context, h *conn.Handle) error { return round(ctx, h, dialect.LockUpdate) }
 	for n := 1; ; n++ {
 		out.Attempts++
 		var err error
 		switch {
 		case !locked:
-			err = round(ctx, h)
+			err = round(ctx, h, lockIn(h))
 		case slices.ContainsFunc(s.typed, (*column).MayBeArray): // a read may follow the write: see send
-			_, err = h.Transact(ctx, conn.TxOptions{Isolation: sql.LevelReadCommitted, Attempts: 1}, round)
+			err = h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Attempts: 1}, lockedRound)
 		default:
-			err = h.ReadThenWrite(ctx, round)
+			err = conn.ReadThenWrite(ctx, h, lockedRound)
 		}
 		if f, ok := errors.AsType[final](err); ok {
 			return f.error
@@ -124,7 +124,7 @@ func (s *Store[T]) contend(ctx context.Context, h *conn.Handle, place *turn, out
 			return err // only the transaction's owner can run it again
 		case !locked && !p.NeverLock && n >= p.LockAfter && n < p.Attempts:
 			if locked = true; place != nil {
-				place.Grant(lockedTurns)
+				place.State().Store(lockedCalls)
 			}
 		default:
 			if err := p.pause(ctx, n, err); err != nil {

@@ -4,12 +4,13 @@ import (
 	"fmt"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // ErrConflict means that the row was not at the expected version, and nothing
 // was written. See [ConflictError].
-var ErrConflict error = &stmt.Sentinel{Guard: "version", Text: "rowlatch: version conflict"}
+var ErrConflict = errs.Sentinel(errs.Version, "rowlatch: version conflict")
 
 // ConflictError is the detail of [ErrConflict].
 type ConflictError struct {
@@ -31,7 +32,7 @@ func (e *ConflictError) Unwrap() error { return ErrConflict }
 func Version(v int64) rowlatch.Clause {
 	return rowlatch.Clause(stmt.Make(stmt.Spec{
 		Name: "optimistic.Version", Kind: stmt.KindGuard, Op: stmt.Equal,
-		Role: stmt.RoleVersion, Rank: stmt.RankVersion, Value: v, Refuse: refuseVersion,
+		Role: stmt.RoleVersion, Rank: errs.Version, Value: v, Refuse: refuseVersion,
 	}))
 }
 

@@ -8,7 +8,9 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 var errNotUnique = errors.New("several rows have this key: Table.Key is not unique, or the key's type is not its column's")
@@ -21,7 +23,7 @@ func (r *request) store(ctx context.Context, h *conn.Handle, before, after refle
 		return r.row.Wrap(err)
 	}
 	if len(changes) == 0 && !force && len(r.plan.Changes) == 0 && len(r.plan.Returning) == 0 {
-		return h.CheckExternal(ctx, r.plan) // the read has checked the other guards
+		return write.CheckExternal(ctx, h, r.plan) // the read has checked the other guards
 	}
 	version := r.versionOf(before)
 	if err := r.version.SetInt(after, version+1); err != nil {
@@ -36,9 +38,12 @@ func (r *request) store(ctx context.Context, h *conn.Handle, before, after refle
 // The guard stays in the write under the row lock too: on a multi-primary
 // cluster, that lock does not hold off the other nodes.
 func (r *request) update(ctx context.Context, h *conn.Handle, dst reflect.Value, changes []change, version, steps int64) error {
-	clauses := append(r.sets(changes), Version(version))
+	specs := sets(changes)
+	if !r.pinned() { // or else the read has shown that the caller's guard is this one
+		specs = append(specs, stmt.Open(Version(version)))
+	}
 	if steps > 1 {
-		clauses = append(clauses, rowlatch.Clause(stmt.Make(stmt.Spec{Name: "Coalesce", Kind: stmt.KindAdd, Role: stmt.RoleVersion, Value: steps})))
+		specs = append(specs, &stmt.Spec{Name: "Coalesce", Kind: stmt.KindAdd, Role: stmt.RoleVersion, Value: steps})
 	}
 	var back []*column
 	for _, c := range r.columns {
@@ -46,71 +51,69 @@ func (r *request) update(ctx context.Context, h *conn.Handle, dst reflect.Value,
 			back = append(back, c)
 		}
 	}
-	return r.send(ctx, h, dst, back, clauses, func(ctx context.Context, db *rowlatch.DB, clauses []rowlatch.Clause) error {
-		return r.table.Update(ctx, db, rowlatch.Key(r.row.Values), clauses...)
-	})
+	return r.send(ctx, h, dst, back, specs, func(p *stmt.Plan) *write.Op { return write.Update(p, r.row.Values) })
 }
 
 func rounded(c *column, changes []change) bool {
 	return slices.ContainsFunc(changes, func(ch change) bool { return ch.column == c && c.Rounds(ch.value) })
 }
 
-// sets returns the caller's clauses and one Set for each change.
-func (r *request) sets(changes []change) []rowlatch.Clause {
-	clauses := append(make([]rowlatch.Clause, 0, len(r.clauses)+len(changes)+2), r.clauses...)
-	for _, c := range changes {
-		clauses = append(clauses, rowlatch.Set(c.Name, c.value))
+// sets returns a Set for each change.
+func sets(changes []change) []*stmt.Spec {
+	specs := make([]*stmt.Spec, len(changes), len(changes)+2)
+	for i, c := range changes {
+		specs[i] = stmt.Open(rowlatch.Set(c.Name, c.value))
 	}
-	return clauses
+	return specs
 }
 
-type writeFunc func(ctx context.Context, db *rowlatch.DB, clauses []rowlatch.Clause) error
-
-// send runs write, and reads the columns in back into dst as the write left
-// them. A PostgreSQL array cannot come back through RETURNING, so it takes a
-// read in the same transaction.
-func (r *request) send(ctx context.Context, h *conn.Handle, dst reflect.Value, back []*column, clauses []rowlatch.Clause, write writeFunc) error {
-	if r.plan.Dialect != stmt.Postgres || !slices.ContainsFunc(back, (*column).MayBeArray) {
-		return sendReturning(ctx, h, dst, back, clauses, write)
+// send runs the write that build makes of the caller's plan and specs, and reads
+// the columns in back into dst as the write left them. A PostgreSQL array cannot
+// come back through RETURNING, so it takes a read in the same transaction.
+func (r *request) send(ctx context.Context, h *conn.Handle, dst reflect.Value, back []*column, specs []*stmt.Spec, build func(*stmt.Plan) *write.Op) error {
+	if !r.plan.Dialect.Arrays || !slices.ContainsFunc(back, (*column).MayBeArray) {
+		return r.sendReturning(ctx, h, dst, back, specs, build)
 	}
-	_, err := h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
+	return h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
 		written := reflect.New(dst.Type()).Elem()
-		if err := sendReturning(ctx, tx, written, r.key, clauses, write); err != nil {
+		if err := r.sendReturning(ctx, tx, written, r.key, specs, build); err != nil {
 			return err
 		}
-		reread := request{model: r.model, plan: &stmt.Plan{Table: r.resolved, Dialect: stmt.Postgres}}
+		reread := request{model: r.model, plan: &stmt.Plan{Table: r.resolved, Dialect: h.Dialect()}}
 		reread.plan.Scope = nil // the write may have moved the row out of it
-		key, err := r.keyOf(written, stmt.Postgres)
+		key, err := r.keyOf(written, h.Dialect())
 		if err == nil {
 			err = reread.find(key)
 		}
 		if err == nil {
-			_, err = reread.read(ctx, tx, written, stmt.NoLock)
+			_, err = reread.read(ctx, tx, written, dialect.NoLock)
 		}
 		for _, c := range back {
 			c.Assign(dst, written)
 		}
 		return err
 	})
-	return err
 }
 
 // sendReturning scans into a fresh struct, since dst may share maps and pointers
 // with the caller's row, which a failed write must leave alone.
-func sendReturning(ctx context.Context, h *conn.Handle, dst reflect.Value, back []*column, clauses []rowlatch.Clause, write writeFunc) error {
-	if len(back) == 0 {
-		return write(ctx, (*rowlatch.DB)(h), clauses)
+func (r *request) sendReturning(ctx context.Context, h *conn.Handle, dst reflect.Value, back []*column, specs []*stmt.Spec, build func(*stmt.Plan) *write.Op) error {
+	var fresh reflect.Value
+	if len(back) > 0 {
+		fresh = reflect.New(dst.Type()).Elem()
 	}
-	fresh, targets := reflect.New(dst.Type()).Elem(), make([]any, len(back))
-	for i, c := range back {
-		targets[i] = c.Target(fresh, nil)
-		clauses = append(clauses, rowlatch.Clause(stmt.Make(stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: c.Name, Value: targets[i]})))
+	for _, c := range back {
+		specs = append(specs, &stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: c.Name, Value: c.Target(fresh, nil)})
 	}
-	if err := write(ctx, (*rowlatch.DB)(h), clauses); err != nil {
+	p, err := r.plan.With(specs...)
+	if err != nil {
+		return err
+	}
+	if err := build(p).Run(ctx, h); err != nil {
 		return err
 	}
 	for i, c := range back {
-		c.Finish(fresh, targets[i])
+		c.Finish(fresh, specs[len(specs)-len(back)+i].Value)
 		c.Assign(dst, fresh)
 	}
 	return nil

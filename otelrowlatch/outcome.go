@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/hold"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Attributes of spans and metrics. Each has a small set of values.
@@ -54,7 +54,7 @@ func classify(op rowlatch.Operation, out rowlatch.Outcome) (_ outcome, errorType
 		return succeeded, ""
 	case errors.Is(out.Err, rowlatch.ErrUnknownOutcome):
 		return unknown, "unknown_outcome"
-	case errors.Is(out.Err, hold.ErrClosed), isHold(op) && isLoss && errors.Is(loss.Cause, hold.ErrClosed):
+	case errors.Is(out.Err, errs.ErrClosed), isHold(op) && isLoss && errors.Is(loss.Cause, errs.ErrClosed):
 		return canceled, "" // a shutdown should wake nobody
 	case isHold(op) && errors.Is(out.Err, rowlatch.ErrLockLost):
 		return lost, "lock_lost"
@@ -68,10 +68,10 @@ func classify(op rowlatch.Operation, out rowlatch.Outcome) (_ outcome, errorType
 
 // typeOf never uses err's text, which may hold a key.
 func typeOf(err error) string {
-	switch code := conn.CodeOf(err); {
+	switch code := dialect.CodeOf(err); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "timeout"
-	case errors.Is(err, conn.ErrPanicked):
+	case errors.Is(err, errs.ErrPanicked):
 		return "panic"
 	case errors.Is(err, errors.ErrUnsupported):
 		return "unsupported"

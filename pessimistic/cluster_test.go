@@ -8,7 +8,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/pessimistic"
 )
@@ -27,7 +27,7 @@ func TestMultiPrimaryIsRefused(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		createAccounts(t, db, 1)
 		want(t, rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
-			node := (*rowlatch.DB)(conn.New(asGalera{(*conn.Handle)(tx).Driver().(conn.Tx)}, stmt.MySQL))
+			node := (*rowlatch.DB)(conn.New(asGalera{(*conn.Handle)(tx).Driver().(conn.Tx)}, dialect.MySQL))
 			_, err := pessimistic.Next[int](ctx, node, accounts, 1)
 			for _, err := range []error{err, pessimistic.Lock(ctx, node, accounts, []int{1})} {
 				want(t, err, errors.ErrUnsupported)

@@ -2,14 +2,14 @@ package pessimistic
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/keyset"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // maxKeys is the most keys that one Lock takes.
@@ -33,7 +33,7 @@ func Lock[K any](ctx context.Context, tx *rowlatch.DB, table rowlatch.Table, key
 	if err != nil {
 		return err
 	}
-	l := &locker{call: c, look: c.plan.NewLook(), byText: map[string]*target{}}
+	l := &locker{call: c, guards: c.plan.NewExplainer(), byText: map[string]*target{}}
 	if l.options, err = readOptions(c.plan.Options); err != nil {
 		return c.plan.Wrap(err)
 	}
@@ -45,7 +45,7 @@ func Lock[K any](ctx context.Context, tx *rowlatch.DB, table rowlatch.Table, key
 		if err != nil {
 			return err
 		}
-		if text := keyset.Text(row.Values); l.byText[text] == nil {
+		if text := rowkey.Text(row.Values); l.byText[text] == nil {
 			l.byText[text] = &target{row: row}
 			l.targets = append(l.targets, l.byText[text])
 		}
@@ -64,47 +64,29 @@ type target struct {
 type locker struct {
 	*call
 	options
-	look    *stmt.Look
+	guards  *stmt.Explainer
 	targets []*target
 	byText  map[string]*target
 }
 
 func (l *locker) lock(ctx context.Context) error {
-	switch {
-	case len(l.targets) == 0:
+	if len(l.targets) == 0 {
 		return nil
-	case l.plan.Dialect == stmt.MySQL:
-		return l.lockMySQL(ctx)
-	case l.plan.Dialect == stmt.Postgres && (l.noWait || l.timeout != 0):
-		// Giving up is an error, which outside a savepoint would cost the transaction.
-		_, err := l.tx.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, _ *conn.Handle) error { return l.lockBounded(ctx) })
-		return err
 	}
-	return l.lockSorted(ctx)
+	return dialect.Pick(l.plan.Dialect, (*locker).lockPostgres, (*locker).lockMySQL, (*locker).lockSQLite)(l, ctx)
 }
 
-// hold takes note that the row last scanned into l.look is t's.
-func (l *locker) hold(t *target) { t.held, t.refusal = true, l.look.Verdict(t.row) }
+// hold takes note that the row last scanned into l.guards is t's.
+func (l *locker) hold(t *target) { t.held, t.refusal = true, l.guards.Verdict(t.row) }
 
-// precedence orders the refusals of different rows, by their sentinels' guards.
-var precedence = []string{"token", "status", "version", "condition"}
-
-func (l *locker) verdict() error {
-	var first error
-	best := len(precedence)
+// verdict returns the refusal that ranks first among those of all rows.
+func (l *locker) verdict() (first error) {
 	for _, t := range l.targets {
 		if !t.held {
-			return &rowlatch.NotFoundError{Row: rowlatch.RowID(t.row)}
+			return write.NotFound(t.row)
 		}
-		if t.refusal == nil {
-			continue
-		}
-		rank := -1
-		if s, ok := errors.AsType[*stmt.Sentinel](t.refusal); ok {
-			rank = slices.Index(precedence, s.Guard)
-		}
-		if rank < best {
-			first, best = t.refusal, rank
+		if t.refusal != nil && (first == nil || errs.KindOf(t.refusal) < errs.KindOf(first)) {
+			first = t.refusal
 		}
 	}
 	return first

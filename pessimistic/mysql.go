@@ -9,16 +9,13 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/keyset"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-const (
-	// lookups is how many rows one statement locks.
-	lookups = 100
-	// errExecutionTime is MySQL's error for a statement that outran MAX_EXECUTION_TIME.
-	errExecutionTime = 3024
-)
+// lookups is how many rows one statement locks.
+const lookups = 100
 
 // lockMySQL gives each row a lookup of its own, in a UNION ALL. InnoDB locks
 // what a plan reads as it reads it, before any sort: with an IN list it may
@@ -32,25 +29,25 @@ func (l *locker) lockMySQL(ctx context.Context) error {
 	// A hint ends with its statement. A session variable could not be restored
 	// after a deadlock, and would go back to the pool with the connection.
 	hint := ""
-	if l.timeout != 0 && !l.mariaDB {
+	if l.timeout != 0 && !l.server.StatementWaits {
 		hint = fmt.Sprintf("/*+ MAX_EXECUTION_TIME(%d) */ ", l.timeoutIn(time.Second)*1000)
 	}
 	var index int64
-	columns := l.look.Targets(&index)
+	columns := l.guards.Targets(&index)
 	for targets := range slices.Chunk(ordered, lookups) {
-		b := stmt.New(stmt.MySQL)
+		b := stmt.New(l.plan.Dialect)
 		for i, t := range targets {
 			if b.Sep(i, " UNION ALL ").SQL("(SELECT "); i == 0 {
 				b.SQL(hint)
 			}
-			l.lookup(l.look.Columns(b.SQL(strconv.Itoa(i))), t.row).SQL(")")
+			l.lookup(l.guards.Columns(b.SQL(strconv.Itoa(i))), t.row).SQL(")")
 		}
 		err := l.read(ctx, b, func(r conn.Row) error {
 			err := r.Scan(columns...)
 			l.hold(targets[index])
 			return err
 		})
-		if hint != "" && conn.CodeOf(err).MySQL == errExecutionTime {
+		if hint != "" && dialect.TimeLimit.Has(err) {
 			return locked(err)
 		}
 		if err != nil {
@@ -65,7 +62,10 @@ func (l *locker) lockMySQL(ctx context.Context) error {
 // key then pass it. So it reads the whole row, in a derived table that LIMIT
 // keeps the optimizer from merging away.
 func (l *locker) lookup(b *stmt.Builder, row stmt.RowID) *stmt.Builder {
-	p, suffix := l.plan, l.suffix(stmt.MySQL, l.mariaDB)
+	p, suffix := l.plan, l.suffix(l.plan.Dialect.Locks[dialect.LockUpdate], l.server.ShareLock)
+	if l.timeout != 0 && l.server.StatementWaits {
+		suffix += fmt.Sprintf(" WAIT %d", l.timeoutIn(time.Second))
+	}
 	if b.SQL(" FROM "); l.shared {
 		b.SQL("(SELECT * FROM ")
 		suffix = " LIMIT 1" + suffix + ") AS rowlatch_row"
@@ -73,48 +73,48 @@ func (l *locker) lookup(b *stmt.Builder, row stmt.RowID) *stmt.Builder {
 	return p.Where(b.Table(p.Schema, p.Name), row).SQL(suffix)
 }
 
-// place is where one part of a key sorts: integers first, by value whether they
+// position is where one part of a key sorts: integers first, by value whether they
 // came as numbers or as text, and then everything else by the column's collation.
-type place struct {
+type position struct {
 	other  int // 1 unless the part is an integer
 	number int64
 	rank   int64
 }
 
-func (a place) compare(b place) int {
+func (a position) compare(b position) int {
 	return cmp.Or(cmp.Compare(a.other, b.other), cmp.Compare(a.number, b.number), cmp.Compare(a.rank, b.rank))
 }
 
 // sort returns the targets in an order that every caller agrees on, even one
 // that writes "ann" for the row "Ann".
 func (l *locker) sort(ctx context.Context) ([]*target, error) {
-	places := make(map[*target][]place, len(l.targets))
+	positions := make(map[*target][]position, len(l.targets))
 	collate := false
 	for _, t := range l.targets {
 		for _, v := range t.row.Values {
-			text, at := keyset.Part(v), place{other: 1}
+			text, at := rowkey.Part(v), position{other: 1}
 			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-				at = place{number: n}
+				at = position{number: n}
 			}
 			collate = collate || strconv.FormatInt(at.number, 10) != text
-			places[t] = append(places[t], at)
+			positions[t] = append(positions[t], at)
 		}
 	}
 	if collate && len(l.targets) > 1 {
-		if err := l.rank(ctx, places); err != nil {
+		if err := l.rank(ctx, positions); err != nil {
 			return nil, err
 		}
 	}
 	return slices.SortedFunc(slices.Values(l.targets), func(a, b *target) int {
-		return slices.CompareFunc(places[a], places[b], place.compare)
+		return slices.CompareFunc(positions[a], positions[b], position.compare)
 	}), nil
 }
 
 // rank has the server order the values. The empty first branch lends them the
 // columns' collations. It reads no row, and so does not start a REPEATABLE READ
 // snapshot that would hide what the present holders commit.
-func (l *locker) rank(ctx context.Context, places map[*target][]place) error {
-	p, b := l.plan, stmt.New(stmt.MySQL).SQL("SELECT i")
+func (l *locker) rank(ctx context.Context, positions map[*target][]position) error {
+	p, b := l.plan, stmt.New(l.plan.Dialect).SQL("SELECT i")
 	var index int64
 	ranks, columns := make([]int64, len(p.Key)), []any{&index}
 	for i := range p.Key {
@@ -125,14 +125,14 @@ func (l *locker) rank(ctx context.Context, places map[*target][]place) error {
 	for i, column := range p.Key {
 		b.SQL(", ").Name(column).SQL(" AS k" + strconv.Itoa(i))
 	}
-	b.SQL(" FROM ").Table(p.Schema, p.Name).SQL(" WHERE FALSE")
+	p.From(b).SQL(" WHERE FALSE")
 	for i, t := range l.targets {
 		b.SQL(" UNION ALL SELECT " + strconv.Itoa(i) + ", ").Args(t.row.Values...)
 	}
 	return l.read(ctx, b.SQL(") AS rowlatch_keys"), func(r conn.Row) error {
 		err := r.Scan(columns...)
 		for i, rank := range ranks {
-			places[l.targets[index]][i].rank = rank
+			positions[l.targets[index]][i].rank = rank
 		}
 		return err
 	})

@@ -8,7 +8,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/keyset"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -35,7 +36,7 @@ func Next[K any](ctx context.Context, tx *rowlatch.DB, table rowlatch.Table, n i
 	p.Limit = n
 
 	var key K
-	b, reader, targets := stmt.New(p.Dialect).SQL("SELECT "), keyset.NewReader(p), []any{&key}
+	b, reader, targets := stmt.New(p.Dialect).SQL("SELECT "), rowkey.NewReader(p), []any{&key}
 	parts, composite := reflect.TypeAssert[*rowlatch.Key](reflect.ValueOf(&key))
 	switch {
 	case composite:
@@ -46,10 +47,7 @@ func Next[K any](ctx context.Context, tx *rowlatch.DB, table rowlatch.Table, n i
 	default:
 		b.Names(p.Key)
 	}
-	p.OrderBy(p.Where(b.SQL(" FROM ").Table(p.Schema, p.Name), stmt.RowID{}, p.Guards))
-	if p.Dialect != stmt.SQLite {
-		b.SQL(p.Dialect.Lock(stmt.LockUpdate) + " SKIP LOCKED")
-	}
+	p.OrderBy(p.Where(p.From(b), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[dialect.LockUpdate] + p.Dialect.SkipLocked)
 
 	var keys []K
 	take := func(r conn.Row) error {

@@ -12,30 +12,44 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/group"
 )
 
 type pool struct {
 	pool  *pgxpool.Pool
-	plain func() bool
+	state *conn.State
+	*sharing
+}
+
+// sharing is this package's part of a pool's state.
+type sharing struct {
+	once sync.Once
+	// plain is set if the pool can take nothing from a caller's context, such as a
+	// tenant or a span. Only then may statements be grouped behind its back.
+	plain   bool
+	lookups group.Group[string, *lookup] // by their text
 }
 
 func newPool(p *pgxpool.Pool) pool {
-	return pool{p, sync.OnceValue(func() bool { return unhooked(p) })}
+	state := conn.StateOf(p)
+	s := conn.Part[sharing](state)
+	s.once.Do(func() {
+		c := p.Config()
+		s.plain = c.BeforeAcquire == nil && c.PrepareConn == nil && c.ConnConfig.Tracer == nil //nolint:staticcheck // users still set BeforeAcquire
+		s.lookups.Limit = maxLookups
+	})
+	return pool{p, state, s}
 }
 
-// unhooked reports whether the pool can take nothing from a caller's context, such
-// as a tenant or a span. Only then may statements be grouped behind its back.
-func unhooked(p *pgxpool.Pool) bool {
-	c := p.Config()
-	return c.BeforeAcquire == nil && c.PrepareConn == nil && c.ConnConfig.Tracer == nil //nolint:staticcheck // users still set BeforeAcquire
-}
+func (p pool) State() *conn.State { return p.state }
 
 func (p pool) querier() Querier { return p.pool }
 
 // Run acquires the connection itself, to tell a wait for the pool from a wait
 // for the server's answer.
 func (p pool) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	if s.Shareable && p.plain() && !slices.ContainsFunc(s.Args, borrowed) {
+	if s.Lookup && p.plain && !slices.ContainsFunc(s.Args, borrowed) {
 		return p.share(ctx, s)
 	}
 	c, err := p.pool.Acquire(ctx)
@@ -75,7 +89,7 @@ func (c single) Run(ctx context.Context, s conn.Statement) (conn.Result, error) 
 		return conn.Result{}, conn.NotSent(err)
 	}
 	res, err := run(ctx, c.conn, s)
-	if err != nil && res.Rows == 0 && !c.conn.IsClosed() && conn.CodeOf(err).Postgres == "" {
+	if err != nil && res.Rows == 0 && !c.conn.IsClosed() && dialect.CodeOf(err) == (dialect.Code{}) {
 		err = conn.NotSent(err)
 	}
 	return res, err

@@ -22,7 +22,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // Querier is what pgx's pools, connections and transactions have in common.
@@ -61,7 +61,7 @@ func Wrap(q Querier) *rowlatch.DB {
 		err := fmt.Errorf("rowlatch: pgxdb.Wrap needs a non-nil *pgxpool.Pool, *pgxpool.Conn, *pgx.Conn or pgx.Tx, and got %T", q)
 		return (*rowlatch.DB)(conn.Invalid(err))
 	}
-	return (*rowlatch.DB)(conn.New(d, stmt.Postgres))
+	return (*rowlatch.DB)(conn.New(d, dialect.Postgres))
 }
 
 // Unwrap returns the pool, connection or pgx.Tx that db runs on, or nil if db

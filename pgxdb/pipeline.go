@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // pipeline is a transaction whose BEGIN and COMMIT travel with other statements.
@@ -17,7 +18,7 @@ type pipeline struct {
 	begun, ended bool
 }
 
-func (p pool) Pipelines() bool { return p.plain() }
+func (p pool) Pipelines() bool { return p.plain }
 
 func (p pool) Pipeline(ctx context.Context) (conn.Beginner, func(context.Context), error) {
 	c, err := p.pool.Acquire(ctx)
@@ -38,7 +39,7 @@ func (p *pipeline) Run(ctx context.Context, s conn.Statement) (conn.Result, erro
 	var batch pgx.Batch
 	if !p.begun {
 		batch.Queue("begin isolation level read committed")
-		awaitTurn(&batch, s)
+		lineUp(&batch, s)
 	}
 	var res conn.Result
 	queue(&batch, s, &res)
@@ -56,13 +57,13 @@ func (p *pipeline) Run(ctx context.Context, s conn.Statement) (conn.Result, erro
 	return res, err
 }
 
-// awaitTurn has callers of the same locking read go one at a time, in order. At
+// lineUp has callers of the same locking read go one at a time, in order. At
 // the row itself, every commit would wake them all, and any of them could win.
 // With another role or search path, the same text may mean another row.
-func awaitTurn(batch *pgx.Batch, read conn.Statement) {
+func lineUp(batch *pgx.Batch, read conn.Statement) {
 	hash := fnv.New64a()
 	_, _ = fmt.Fprintln(hash, read.SQL, read.Args) // a hash takes every write
-	key := int64(conn.TurnMark<<52 | hash.Sum64()>>12)
+	key := int64(dialect.ReservedKeys<<52 | hash.Sum64()>>12)
 	batch.Queue("select pg_advisory_xact_lock($1::int, $2::int # hashtext(current_user || current_setting('search_path')))", key>>32, key<<32>>32)
 }
 
@@ -79,8 +80,9 @@ func (p *pipeline) rollback(ctx context.Context) (wasOpen bool) {
 }
 
 // queue adds s to batch. res is filled in as the answer is read.
-func queue(batch *pgx.Batch, s conn.Statement, res *conn.Result) {
-	batch.Queue(s.SQL, s.Args...).Fn = func(results pgx.BatchResults) error {
+func queue(batch *pgx.Batch, s conn.Statement, res *conn.Result) *pgx.QueuedQuery {
+	queued := batch.Queue(s.SQL, s.Args...)
+	queued.Fn = func(results pgx.BatchResults) error {
 		if s.Each == nil {
 			tag, err := results.Exec()
 			res.Rows = tag.RowsAffected()
@@ -94,4 +96,5 @@ func queue(batch *pgx.Batch, s conn.Statement, res *conn.Result) {
 		*res, err = conn.Drain(rows, s.Each)
 		return err
 	}
+	return queued
 }

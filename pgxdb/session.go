@@ -2,7 +2,6 @@ package pgxdb
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -10,13 +9,11 @@ import (
 	"github.com/rowlatch/rowlatch/internal/conn"
 )
 
-func (p pool) ID() uintptr { return reflect.ValueOf(p.pool).Pointer() }
-
 func (p pool) Budget() int { return 0 }
 
 // Dedicate dials as the pool would, but beside it, so that a session neither
 // waits for a busy pool nor takes one of its connections.
-func (p pool) Dedicate(ctx context.Context) (conn.SessionDriver, error) {
+func (p pool) Dedicate(ctx context.Context) (conn.Session, error) {
 	config := p.pool.Config()
 	if config.BeforeConnect != nil {
 		if err := config.BeforeConnect(ctx, config.ConnConfig); err != nil {

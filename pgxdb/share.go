@@ -1,7 +1,9 @@
 package pgxdb
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
@@ -13,39 +15,112 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// While a read waits for a connection of a busy pool, later reads with the same
+// While a lookup waits for a connection of a busy pool, later ones with the same
 // text join it, and all then go in one round trip. Each is still a statement of
-// its own, sent after its call began. Nothing waits to fill a group.
+// its own, sent after its call began.
 
-// maxGroup bounds how long a read can wait for the others' answers.
-const maxGroup = 32
+// maxLookups bounds a batch, and so how long a lookup can wait for the others' answers.
+const maxLookups = 32
 
-type groupKey struct {
-	pool *pgxpool.Pool
-	sql  string
-}
-
-// waiting holds the groups whose first read has no connection yet.
-var waiting = struct {
-	sync.Mutex
-	groups map[groupKey]*group
-}{groups: map[groupKey]*group{}}
-
-type group struct {
-	members []*member     // besides the first read
-	done    chan struct{} // made for the first member
-	ok      bool          // set before done is closed
-}
-
-type member struct {
+type lookup struct {
 	conn.Statement
 	res conn.Result
 
-	mu   sync.Mutex // held while a row is scanned
-	gone bool
+	mu       sync.Mutex // held while a row is scanned
+	returned bool       // its caller has, so its targets must be left alone
+}
+
+type lookupRequest = group.Request[string, *lookup]
+
+// share runs s, with others if they are waiting too. The caller that opens a batch gets its connection.
+func (p pool) share(ctx context.Context, s conn.Statement) (conn.Result, error) {
+	l := &lookup{Statement: s}
+	r, b := p.lookups.Submit(ctx, s.SQL, 1, l)
+	if b != nil {
+		c, err := p.acquireFor(ctx, b)
+		if err != nil {
+			return conn.Result{}, conn.NotSent(err)
+		}
+		batch := b.Send()
+		if len(batch) == 1 && batch[0] == r {
+			defer c.Release()
+			return single{c.Conn()}.Run(ctx, s)
+		}
+		go sendLookups(b, batch, c)
+	}
+	err := r.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.returned = true; err == nil {
+		return l.res, nil
+	}
+	return conn.Result{}, cmp.Or(ctx.Err(), err) // a read has no outcome to be unsure of
+}
+
+// acquireFor gets a connection for b, or ejects its lookups.
+func (p pool) acquireFor(ctx context.Context, b *group.Batch[string, *lookup]) (c *pgxpool.Conn, err error) {
+	defer func() {
+		if c == nil {
+			b.Fail(group.ErrEjected)
+		}
+	}()
+	defer runtime.Gosched() // the callers that were answered with the last batch are about to ask again
+	return p.pool.Acquire(ctx)
+}
+
+// sendLookups sends the batch in one round trip. If a lookup fails it is ejected,
+// and those behind it, which the server has skipped, are sent again.
+func sendLookups(b *group.Batch[string, *lookup], batch []*lookupRequest, c *pgxpool.Conn) {
+	defer b.Fail(group.ErrEjected)
+	defer c.Release()
+	defer func() { _ = recover() }() // a panic in a Scanner or a Valuer is left for its own caller to meet
+	ctx, cancel := b.Context()
+	defer cancel()
+	for len(batch) > 0 && ctx.Err() == nil && !c.Conn().IsClosed() {
+		var pipeline pgx.Batch
+		answered := 0
+		for _, r := range batch {
+			l := r.Value
+			queued := queue(&pipeline, conn.Statement{Query: forServer(l.Query), Each: l.scan}, &l.res)
+			read := queued.Fn
+			queued.Fn = func(results pgx.BatchResults) error {
+				err := read(results)
+				if err == nil {
+					answered++
+				}
+				return err
+			}
+		}
+		_ = c.SendBatch(ctx, &pipeline).Close() // the lookup that failed meets the error again by itself
+		for _, r := range batch[:answered] {
+			r.Finish(nil)
+		}
+		if batch = batch[answered:]; len(batch) > 0 {
+			batch[0].Finish(group.ErrEjected)
+			batch = batch[1:]
+		}
+	}
+}
+
+var errScanPanicked = errors.New("a Scanner panicked")
+
+// scan keeps a panic from unwinding through pgx, which would cost the connection.
+func (l *lookup) scan(row conn.Row) (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer func() {
+		if recover() != nil {
+			err = errScanPanicked
+		}
+	}()
+	if l.returned {
+		return nil
+	}
+	return l.Each(row)
 }
 
 // borrowed reports whether a caller that has left could change arg while it is being sent.
@@ -74,96 +149,4 @@ func forServer(q stmt.Query) stmt.Query {
 		}
 	}
 	return q
-}
-
-func (p pool) share(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	key := groupKey{p.pool, s.SQL}
-	waiting.Lock()
-	if g := waiting.groups[key]; g != nil && len(g.members) < maxGroup-1 {
-		m := g.join(s)
-		waiting.Unlock()
-		return m.await(ctx, g)
-	}
-	g := new(group)
-	waiting.groups[key] = g
-	waiting.Unlock()
-
-	c, err := p.pool.Acquire(ctx)
-	runtime.Gosched() // the callers that were answered with the last group are about to ask again
-	waiting.Lock()
-	if waiting.groups[key] == g {
-		delete(waiting.groups, key)
-	}
-	waiting.Unlock()
-	if g.done != nil {
-		defer close(g.done)
-	}
-	if err != nil {
-		return conn.Result{}, conn.NotSent(err)
-	}
-	defer c.Release()
-	if g.done == nil {
-		return single{c.Conn()}.Run(ctx, s)
-	}
-	return g.run(ctx, c.Conn(), s)
-}
-
-// join adds s to g. The caller holds the lock on waiting.
-func (g *group) join(s conn.Statement) *member {
-	if g.done == nil {
-		g.done = make(chan struct{})
-	}
-	m := &member{Statement: s}
-	g.members = append(g.members, m)
-	return m
-}
-
-// run sends the first read with the others. All succeed, or all read again.
-func (g *group) run(ctx context.Context, c *pgx.Conn, first conn.Statement) (res conn.Result, _ error) {
-	var batch pgx.Batch
-	queue(&batch, first, &res)
-	for _, m := range slices.DeleteFunc(g.members, (*member).left) {
-		queue(&batch, conn.Statement{Query: forServer(m.Query), Each: m.scan}, &m.res)
-	}
-	if g.ok = c.SendBatch(ctx, &batch).Close() == nil; !g.ok {
-		return conn.Result{}, conn.ErrReadAgain
-	}
-	return res, nil
-}
-
-func (m *member) await(ctx context.Context, g *group) (conn.Result, error) {
-	select {
-	case <-g.done:
-		if !g.ok {
-			return conn.Result{}, conn.ErrReadAgain
-		}
-		return m.res, nil
-	case <-ctx.Done():
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.gone = true
-		return conn.Result{}, ctx.Err()
-	}
-}
-
-func (m *member) left() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.gone
-}
-
-// scan runs on the first caller's goroutine. A panic in a Scanner is not that
-// caller's, so it is left for its own to meet when it reads again.
-func (m *member) scan(row conn.Row) (err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	defer func() {
-		if recover() != nil {
-			err = conn.ErrReadAgain
-		}
-	}()
-	if m.gone {
-		return nil
-	}
-	return m.Each(row)
 }

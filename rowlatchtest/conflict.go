@@ -10,6 +10,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -42,7 +43,7 @@ func Conflict(t testing.TB, db *rowlatch.DB, table rowlatch.Table, key any, chan
 }
 
 // writesTo returns a test for the statements that update or delete a row.
-func writesTo(d stmt.Dialect, table rowlatch.Table, key any) (stmt.RowID, func(stmt.Query) bool, error) {
+func writesTo(d *dialect.Dialect, table rowlatch.Table, key any) (stmt.RowID, func(stmt.Query) bool, error) {
 	resolved, err := stmt.Resolve(table)
 	if err != nil {
 		return stmt.RowID{}, nil, err

@@ -10,8 +10,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/leasestore"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
 )
 
 // LostLease returns a handle like db on which the named lease turns out to be
@@ -23,7 +23,7 @@ import (
 func LostLease(t testing.TB, db *rowlatch.DB, name string) *rowlatch.DB {
 	t.Helper()
 	h := open(t, db)
-	happened := expect(t, fmt.Sprintf("no lease was lost: no Guard or Check of %s was used through the handle from LostLease", stmt.Show(name)))
+	happened := expect(t, fmt.Sprintf("no lease was lost: no Guard or Check of %s was used through the handle from LostLease", errs.Show(name)))
 	var first sync.Once
 	var victim []byte
 	return intercept(h, func(_ context.Context, call conn.Call, send sender) (conn.Result, error) {
@@ -41,7 +41,7 @@ func LostLease(t testing.TB, db *rowlatch.DB, name string) *rowlatch.DB {
 }
 
 // guardedHolder returns the holder in call's guard on name, or nil. A
-// [leasestore.Guard] binds its holder, its slot and then its names.
+// [store.Guard] binds its holder, its slot and then its names.
 func guardedHolder(call conn.Call, name string) []byte {
 	if !strings.Contains(call.SQL, " WHERE l.holder = ") || call.Step != conn.StepWrite && !strings.HasPrefix(call.SQL, "SELECT CASE WHEN ") {
 		return nil
@@ -70,7 +70,7 @@ func guardedHolder(call conn.Call, name string) []byte {
 // transaction is open. It may be called from any goroutine.
 func Revoke(t testing.TB, lock interface{ Guard() rowlatch.Clause }) {
 	t.Helper()
-	if err := leasestore.Revoke(context.Background(), lock.Guard()); err != nil {
+	if err := store.Revoke(context.Background(), lock.Guard()); err != nil {
 		t.Errorf("rowlatchtest: Revoke: %v", err)
 	}
 }

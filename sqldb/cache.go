@@ -10,6 +10,7 @@ import (
 	"weak"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -18,8 +19,6 @@ const (
 	// cacheArgs keeps batches, whose text varies with their size, from pushing
 	// out the statements that repeat.
 	cacheArgs = 64
-
-	errTooManyPrepared = 1461
 )
 
 // cache keeps a MySQL pool's statements prepared, since go-sql-driver otherwise
@@ -42,27 +41,22 @@ type prepared struct {
 	used  uint64
 }
 
-var caches = struct {
-	sync.Mutex
-	byPool map[*sql.DB]weak.Pointer[cache]
-}{byPool: map[*sql.DB]weak.Pointer[cache]{}}
+// cacheRef is this package's part of a pool's state. It is weak because statements refer to their pool.
+type cacheRef struct {
+	mu    sync.Mutex
+	cache weak.Pointer[cache]
+}
 
-func cacheFor(db *sql.DB) *cache {
-	caches.Lock()
-	defer caches.Unlock()
-	if c := caches.byPool[db].Value(); c != nil {
-		return c
+func (r *cacheRef) get(db *sql.DB) *cache {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.cache.Value()
+	if c == nil {
+		c = &cache{&statements{db: db, byText: map[string]*prepared{}}}
+		r.cache = weak.Make(c)
+		// Closing writes to sockets, and a cleanup must not block.
+		runtime.AddCleanup(c, func(s *statements) { go s.shrink(0) }, c.statements)
 	}
-	c := &cache{&statements{db: db, byText: map[string]*prepared{}}}
-	caches.byPool[db] = weak.Make(c)
-	runtime.AddCleanup(c, func(s *statements) {
-		caches.Lock()
-		if caches.byPool[s.db].Value() == nil {
-			delete(caches.byPool, s.db)
-		}
-		caches.Unlock()
-		go s.shrink(0) // closing writes to sockets, and a cleanup must not block
-	}, c.statements)
 	return c
 }
 
@@ -87,10 +81,10 @@ func (c *cache) run(ctx context.Context, s conn.Statement) (res conn.Result, ran
 	}
 	switch {
 	case err == nil:
-	case conn.CodeOf(err).MySQL == errTooManyPrepared:
+	case dialect.TooManyPrepared.Has(err):
 		c.shrink(0)
 		return conn.Result{}, false, nil
-	case !w.read || res.Rows == 0 && unsent(stmt.MySQL, err):
+	case !w.read || res.Rows == 0 && unsent(dialect.MySQL, err):
 		err = conn.NotSent(err)
 	}
 	return res, true, err

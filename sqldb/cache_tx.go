@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // wantedSize bounds the statements that one Begin stops to prepare.
@@ -53,7 +54,7 @@ func (t cachingTx) Run(ctx context.Context, s conn.Statement) (conn.Result, erro
 	bound := t.sqlTx.StmtContext(ctx, p.stmt) // closed with the transaction
 	res, err := run(ctx, &prepared{stmt: bound}, s)
 	t.cache.release(p)
-	if conn.CodeOf(err).MySQL == errTooManyPrepared {
+	if dialect.TooManyPrepared.Has(err) {
 		go t.cache.shrink(0)
 		return t.transaction.Run(ctx, s)
 	}

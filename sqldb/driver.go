@@ -8,14 +8,25 @@ import (
 	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 type pool struct {
 	db      *sql.DB
-	dialect stmt.Dialect
+	dialect *dialect.Dialect
+	state   *conn.State
 	cache   *cache // nil except on MySQL
 }
+
+func newPool(db *sql.DB, d *dialect.Dialect, o options) pool {
+	p := pool{db: db, dialect: d, state: conn.StateOf(db)}
+	if d == dialect.MySQL && !o.noCache {
+		p.cache = conn.Part[cacheRef](p.state).get(db)
+	}
+	return p
+}
+
+func (p pool) State() *conn.State { return p.state }
 
 func (p pool) querier() Querier { return p.db }
 
@@ -45,7 +56,7 @@ func release(c *sql.Conn) { _ = c.Close() }
 
 type single struct {
 	conn    *sql.Conn
-	dialect stmt.Dialect
+	dialect *dialect.Dialect
 }
 
 func (c single) querier() Querier { return c.conn }
@@ -64,9 +75,9 @@ func (c single) Begin(ctx context.Context, level sql.IsolationLevel) (conn.Tx, e
 
 // unsent reports whether err shows that a statement never left the process.
 // Arguments that cannot be encoded have no error type, only these messages.
-func unsent(d stmt.Dialect, err error) bool {
+func unsent(d *dialect.Dialect, err error) bool {
 	return errors.Is(err, sql.ErrConnDone) ||
-		d == stmt.MySQL && errors.Is(err, driver.ErrBadConn) ||
+		d == dialect.MySQL && errors.Is(err, driver.ErrBadConn) ||
 		strings.HasPrefix(err.Error(), "sql: converting argument") ||
 		strings.HasPrefix(err.Error(), "failed to encode args")
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/sqldb"
@@ -141,7 +142,7 @@ func errorsAndDDLAreNoAborts(t *testing.T, db *rowlatch.DB) {
 		must(t, rowlatch.InTx(t.Context(), db, func(ctx context.Context, tx *rowlatch.DB) error {
 			must(t, add(ctx, tx))
 			err := sqldb.Unwrap(tx).QueryRowContext(ctx, `SELECT n FROM missing WHERE id = ?`, 1).Scan(new(int64))
-			if !conn.IsMissingTable(err) {
+			if !dialect.IsMissingTable(err) {
 				t.Errorf("a missing table gave %v", err)
 			}
 			return errors.Join(commit(ctx, tx), add(ctx, tx), add(ctx, tx))

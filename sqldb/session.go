@@ -3,17 +3,14 @@ package sqldb
 import (
 	"context"
 	"database/sql/driver"
-	"reflect"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 )
 
-func (p pool) ID() uintptr { return reflect.ValueOf(p.db).Pointer() }
-
 func (p pool) Budget() int { return p.db.Stats().MaxOpenConnections }
 
 // Dedicate takes one of the pool's connections: database/sql cannot dial beside it.
-func (p pool) Dedicate(ctx context.Context) (conn.SessionDriver, error) {
+func (p pool) Dedicate(ctx context.Context) (conn.Session, error) {
 	c, err := p.db.Conn(ctx)
 	if err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	dialects "github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // An Option configures [Wrap].
@@ -52,21 +52,16 @@ func Wrap[T *sql.DB | *sql.Conn | *sql.Tx](db T, dialect rowlatch.Dialect, opts 
 	for _, opt := range opts {
 		opt(&o)
 	}
-	d := stmt.Dialect(dialect)
 	var driver conn.Driver
 	switch db := any(db).(type) {
 	case *sql.DB:
-		p := pool{db: db, dialect: d}
-		if d == stmt.MySQL && !o.noCache {
-			p.cache = cacheFor(db)
-		}
-		driver = p
+		driver = newPool(db, dialects.Of(dialect), o)
 	case *sql.Conn:
-		driver = single{db, d}
+		driver = single{db, dialects.Of(dialect)}
 	case *sql.Tx:
 		driver = foreign{db}
 	}
-	return (*rowlatch.DB)(conn.New(driver, d))
+	return (*rowlatch.DB)(conn.New(driver, dialects.Of(dialect)))
 }
 
 // Tx is an ORM's transaction. [WrapTx] also requires a method Rollback() error,
@@ -98,7 +93,7 @@ func WrapTx(tx Tx, dialect rowlatch.Dialect) *rowlatch.DB {
 	if !ok {
 		return invalid("sqldb.WrapTx was given a %T, which has no Rollback and so is not a transaction (in GORM, pass tx.Statement.ConnPool)", tx)
 	}
-	return (*rowlatch.DB)(conn.New(foreign{t}, stmt.Dialect(dialect)))
+	return (*rowlatch.DB)(conn.New(foreign{t}, dialects.Of(dialect)))
 }
 
 func invalid(format string, args ...any) *rowlatch.DB {

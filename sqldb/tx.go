@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 type foreignTx interface {
@@ -42,15 +42,15 @@ type beginner interface {
 	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
 }
 
-func begin(ctx context.Context, db beginner, d stmt.Dialect, level sql.IsolationLevel) (conn.Tx, error) {
-	if d == stmt.SQLite {
+func begin(ctx context.Context, db beginner, d *dialect.Dialect, level sql.IsolationLevel) (conn.Tx, error) {
+	if !d.RowLocks {
 		level = sql.LevelDefault // always serializable
 	}
 	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
 	if err != nil {
 		return nil, err
 	}
-	if d == stmt.SQLite {
+	if !d.RowLocks {
 		// The write lock stands in for row locks, so it is taken now whatever the
 		// DSN says. database/sql has no other way to ask for it.
 		if _, err := tx.ExecContext(ctx, "ROLLBACK; BEGIN IMMEDIATE"); err != nil {

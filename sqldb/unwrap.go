@@ -32,36 +32,36 @@ func Unwrap(db *rowlatch.DB) Querier {
 	}
 	q := d.querier()
 	if q != nil && h.InTx() {
-		return watched{q, h}
+		return watched{q, h.Tx()}
 	}
 	return q
 }
 
 type watched struct {
 	Querier
-	handle *conn.Handle
+	tx *conn.Transaction
 }
 
 func (w watched) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	res, err := w.Querier.ExecContext(ctx, query, args...)
-	w.handle.Failed(ctx, err)
+	w.tx.Failed(ctx, err)
 	return res, err
 }
 
 func (w watched) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
 	rows, err := w.Querier.QueryContext(ctx, query, args...)
-	w.handle.Failed(ctx, err)
+	w.tx.Failed(ctx, err)
 	return rows, err
 }
 
 func (w watched) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	row := w.Querier.QueryRowContext(ctx, query, args...)
-	w.handle.Failed(ctx, row.Err())
+	w.tx.Failed(ctx, row.Err())
 	return row
 }
 
 func (w watched) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
 	s, err := w.Querier.PrepareContext(ctx, query)
-	w.handle.Failed(ctx, err)
+	w.tx.Failed(ctx, err)
 	return s, err
 }

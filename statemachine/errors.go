@@ -6,13 +6,13 @@ import (
 	"strings"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 var (
 	// ErrTransition means that the row's state is not one from which the write
 	// is allowed. See [TransitionError].
-	ErrTransition error = &stmt.Sentinel{Guard: "status", Text: "rowlatch: transition not allowed"}
+	ErrTransition = errs.Sentinel(errs.Status, "rowlatch: transition not allowed")
 	// ErrAlready is matched, besides [ErrTransition], by the refusal of a
 	// transition whose row is in the target state. It does not say who moved the
 	// row, and the call's other changes were not made.
@@ -36,11 +36,11 @@ type TransitionError[S State] struct {
 }
 
 func (e *TransitionError[S]) Error() string {
-	found := stmt.Show(e.stored)
+	found := errs.Show(e.stored)
 	if e.Valid {
 		found = show(e.Found)
 	}
-	subject := fmt.Sprintf("rowlatch: %v: %s is", e.Row, stmt.ShowName(e.Column))
+	subject := fmt.Sprintf("rowlatch: %v: %s is", e.Row, errs.ShowName(e.Column))
 	switch {
 	case e.already:
 		return subject + " already " + found

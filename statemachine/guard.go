@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -31,7 +32,7 @@ func (m *Machine[S]) guard(allowed []S, target *S) rowlatch.Clause {
 		values[i] = m.stored[s]
 	}
 	return rowlatch.Clause(stmt.Make(stmt.Spec{
-		Name: inName, Kind: stmt.KindGuard, Rank: stmt.RankStatus, Op: stmt.In, Column: m.column, Values: values,
+		Name: inName, Kind: stmt.KindGuard, Rank: errs.Status, Op: stmt.In, Column: m.column, Values: values,
 		Refuse: func(r stmt.Refusal) error {
 			err := &TransitionError[S]{
 				Row: rowlatch.RowID(r.Row), Column: m.column, Allowed: slices.Clone(allowed), stored: r.Found, target: target,
@@ -49,7 +50,7 @@ func (m *Machine[S]) guard(allowed []S, target *S) rowlatch.Clause {
 func (m *Machine[S]) narrow(to S, clauses []rowlatch.Clause) (sources []S, rest []rowlatch.Clause) {
 	sources, rest = slices.Clone(m.sources[to]), make([]rowlatch.Clause, 0, len(clauses)+2)
 	for _, c := range clauses {
-		if in := stmt.Open(c); in.Name == inName && in.Column == m.column {
+		if in := stmt.Open(c); in.Rank == errs.Status && in.Column == m.column {
 			sources = slices.DeleteFunc(sources, func(s S) bool { return !slices.Contains(in.Values, m.stored[s]) })
 		} else {
 			rest = append(rest, c)

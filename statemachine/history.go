@@ -10,9 +10,11 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/keyset"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // Entry is one recorded transition.
@@ -50,58 +52,44 @@ func (m *Machine[S]) History(ctx context.Context, db *rowlatch.DB, key any, clau
 		return nil, err
 	}
 
-	out := conn.Outcome{Err: conn.ErrPanicked, Attempts: 1}
-	ctx, end := h.Start(ctx, conn.Operation{Name: "statemachine.history", Table: p.String()})
-	defer func() { end(out) }()
-	var rowKey string
-	if rowKey, out.Err = storedKey(ctx, h, p, row); out.Err != nil {
-		return nil, out.Err
-	}
-	entries, err := m.entries(ctx, h, rowKey, p.Limit)
-	out.Err = row.Wrap(schema.Explain(err))
-	return entries, out.Err
+	var entries []Entry[S]
+	err = h.Report(ctx, conn.Operation{Name: "statemachine.history", Table: p.String()}, nil, func(ctx context.Context) error {
+		rowKey, err := storedKey(ctx, h, p, row)
+		if err != nil {
+			return err
+		}
+		entries, err = m.entries(ctx, h, rowKey, p.Limit)
+		return row.Wrap(schema.Explain(err))
+	})
+	return entries, err
 }
 
 // storedKey returns the row_key of row: the server's spelling while the row
 // exists, and else the caller's.
 func storedKey(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID) (string, error) {
-	key := keyset.NewReader(p)
-	b := key.Columns(stmt.New(p.Dialect).SQL("SELECT ")).SQL(" FROM ").Table(p.Schema, p.Name)
-	q, err := p.Where(b, row).Query()
-	if err != nil {
-		return "", row.Wrap(err)
-	}
+	key := rowkey.NewReader(p)
+	q := p.Where(p.From(key.Columns(stmt.New(p.Dialect).SQL("SELECT "))), row).Query()
 	switch n, err := h.Read(ctx, q, conn.Into(key.Targets()...)); {
 	case err != nil:
 		return "", row.Wrap(err)
 	case n > 0:
 		return key.Text(), nil
 	case p.Scoped:
-		return "", &rowlatch.NotFoundError{Row: rowlatch.RowID(row)}
+		return "", write.NotFound(row)
 	}
-	return keyset.Text(row.Values), nil
-}
-
-// unixMicro reads created_at whatever the session's time zone and the DSN's parseTime.
-var unixMicro = [...]string{
-	stmt.Postgres: "(extract(epoch FROM created_at) * 1000000)::bigint",
-	stmt.MySQL:    "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', created_at)",
-	stmt.SQLite:   "strftime('%s', created_at) * 1000000 + substr(created_at, 21) * 1000",
+	return rowkey.Text(row.Values), nil
 }
 
 func (m *Machine[S]) entries(ctx context.Context, h *conn.Handle, rowKey string, limit int) ([]Entry[S], error) {
-	b := stmt.New(h.Dialect()).SQL("SELECT from_state, to_state, " + unixMicro[h.Dialect()] + " FROM ")
+	// As a number, the time is read whatever the session's time zone and the DSN's parseTime.
+	b := stmt.New(h.Dialect()).SQL("SELECT from_state, to_state, ").Fill(h.Dialect().Micros, "created_at", nil).SQL(" FROM ")
 	b.Table(m.historySchema, schema.HistoryTable).SQL(" WHERE row_hash = ").Arg(hash(rowKey))
 	b.SQL(" AND table_name = ").Arg(m.tableName()).SQL(" AND column_name = ").Arg(m.column).SQL(" ORDER BY id DESC")
 	if limit > 0 {
 		b.SQL(" LIMIT ").Arg(int64(limit))
 	}
-	q, err := b.Query()
-	if err != nil {
-		return nil, err
-	}
 	var entries []Entry[S]
-	_, err = h.Read(ctx, q, func(r conn.Row) error {
+	_, err := h.Read(ctx, b.Query(), func(r conn.Row) error {
 		var fromText, toText string
 		var at int64
 		if err := r.Scan(&fromText, &toText, &at); err != nil {
@@ -129,7 +117,7 @@ func (m *Machine[S]) recorded(state string) (S, error) {
 	}
 	s, ok := m.decode(stored)
 	if !ok {
-		return s, fmt.Errorf("the history holds %s, which is not a %T: keep a retired state in Config.Transitions, with no edges", stmt.Show(stored), s)
+		return s, fmt.Errorf("the history holds %s, which is not a %T: keep a retired state in Config.Transitions, with no edges", errs.Show(stored), s)
 	}
 	return s, nil
 }

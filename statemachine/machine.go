@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -29,7 +31,6 @@ type Config[S State] struct {
 
 // Machine guards one status column. It is immutable and safe for concurrent use.
 type Machine[S State] struct {
-	table         rowlatch.Table
 	resolved      stmt.Table
 	column        string
 	history       bool
@@ -47,13 +48,13 @@ var errNoMachine = errors.New("rowlatch: the Machine is nil or zero: get one fro
 // New checks cfg and returns its machine. It does no I/O, and keeps no
 // reference to cfg's map or slices.
 func New[S State](cfg Config[S]) (*Machine[S], error) {
-	cfg.Table.Key, cfg.Table.Scope = slices.Clone(cfg.Table.Key), slices.Clone(cfg.Table.Scope)
+	cfg.Table.Key = slices.Clone(cfg.Table.Key)
 	t, err := stmt.Resolve(cfg.Table)
 	if err != nil {
 		return nil, err
 	}
 	m := &Machine[S]{
-		table: cfg.Table, resolved: t, column: cfg.Column, history: cfg.History, historySchema: cfg.HistorySchema,
+		resolved: t, column: cfg.Column, history: cfg.History, historySchema: cfg.HistorySchema,
 		next: map[S][]S{}, sources: map[S][]S{}, stored: map[S]any{}, byFold: map[string]S{},
 	}
 	if err := m.checkNames(); err != nil {
@@ -66,12 +67,11 @@ func New[S State](cfg Config[S]) (*Machine[S], error) {
 }
 
 func (m *Machine[S]) checkNames() error {
-	var anyLength stmt.Dialect
-	if err := anyLength.CheckName(m.column); err != nil {
+	if err := dialect.CheckName(m.column); err != nil {
 		return fmt.Errorf("Config.Column: %w", err)
 	}
 	if t := m.resolved; slices.Contains(t.Key, m.column) || m.column == t.Version || m.column == t.Token {
-		return fmt.Errorf("Config.Column: %s is the table's key, version or token", stmt.ShowName(m.column))
+		return fmt.Errorf("Config.Column: %s is the table's key, version or token", errs.ShowName(m.column))
 	}
 	if m.historySchema == "" {
 		return nil
@@ -79,7 +79,7 @@ func (m *Machine[S]) checkNames() error {
 	if !m.history {
 		return errors.New("Config.HistorySchema is set, and Config.History is not")
 	}
-	if err := anyLength.CheckName(m.historySchema); err != nil {
+	if err := dialect.CheckName(m.historySchema); err != nil {
 		return fmt.Errorf("Config.HistorySchema: %w", err)
 	}
 	return nil
@@ -117,7 +117,7 @@ func (m *Machine[S]) addState(s S) error {
 	}
 	if other, taken := m.byFold[fold(stored)]; taken && other != s {
 		return fmt.Errorf("states %s and %s are stored as %s and %s, which a database may not tell apart",
-			show(other), show(s), stmt.Show(m.stored[other]), stmt.Show(stored))
+			show(other), show(s), errs.Show(m.stored[other]), errs.Show(stored))
 	}
 	m.stored[s], m.byFold[fold(stored)] = stored, s
 	return nil
@@ -142,7 +142,7 @@ func (m *Machine[S]) known(states ...S) error {
 	}
 	for _, s := range states {
 		if _, ok := m.stored[s]; !ok {
-			return fmt.Errorf("%s is not a state of %s: its states are %s", show(s), stmt.ShowName(m.column), list(m.states, "and"))
+			return fmt.Errorf("%s is not a state of %s: its states are %s", show(s), errs.ShowName(m.column), list(m.states, "and"))
 		}
 	}
 	return nil

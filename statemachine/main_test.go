@@ -10,8 +10,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/statemachine"
 )
@@ -73,7 +73,7 @@ func createCoupons(t *testing.T, db *testdb.Target, states ...Status) {
 
 func createHistory(t *testing.T, db *testdb.Target, in string) {
 	t.Helper()
-	for _, statement := range schema.History(stmt.Dialect(db.Dialect), in).Up {
+	for _, statement := range schema.History(dialect.Of(db.Dialect), in).Up {
 		_, err := db.SQL.ExecContext(t.Context(), statement)
 		want(t, err, nil)
 	}

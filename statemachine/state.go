@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/rowlatch/rowlatch/internal/keyset"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
 )
 
 // State is the constraint on the type of a machine's states. A state is stored
@@ -42,7 +42,7 @@ func encode[S State](s S) (any, error) {
 }
 
 // text returns a stored value without the padding of a CHAR column.
-func text(stored any) string { return strings.TrimRight(keyset.Part(stored), " ") }
+func text(stored any) string { return strings.TrimRight(rowkey.Part(stored), " ") }
 
 // fold returns the same string for values that differ only in case or padding.
 func fold(stored any) string { return strings.ToLower(text(stored)) }
@@ -73,7 +73,7 @@ func (m *Machine[S]) decode(stored any) (S, bool) {
 func show[S State](s S) string {
 	name := fmt.Sprint(s)
 	if reflect.TypeFor[S]().Kind() == reflect.String {
-		return stmt.Show(name)
+		return errs.Show(name)
 	}
-	return stmt.ShowName(name)
+	return errs.ShowName(name)
 }

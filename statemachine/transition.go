@@ -2,15 +2,14 @@ package statemachine
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
-
-const writes = stmt.KindSet | stmt.KindAdd | stmt.KindStamp | stmt.Tests
 
 // Transition moves the row with the given key to the state to, from any state
 // that has an edge to it. clauses are those of [rowlatch.Table.Update], and may
@@ -22,22 +21,16 @@ const writes = stmt.KindSet | stmt.KindAdd | stmt.KindStamp | stmt.Tests
 // commits after Transition has failed.
 func (m *Machine[S]) Transition(ctx context.Context, db *rowlatch.DB, key any, to S, clauses ...rowlatch.Clause) error {
 	h := (*conn.Handle)(db)
-	mv, err := m.newMove(h, "Transition", writes|stmt.KindReturning, to, clauses)
+	mv, err := m.newMove(h, "Transition", stmt.UpdateClauses, to, clauses)
 	if err != nil {
 		return err
 	}
 	const name = "statemachine.transition"
-	if !m.history {
-		return m.table.Update(ctx, reportAs(h, name), key, mv.clauses...)
+	op := write.Update(mv.plan, key)
+	if !m.history || op.Err != nil {
+		return op.Do(ctx, h, name)
 	}
-	row, err := mv.plan.Row(key)
-	if err != nil {
-		return err
-	}
-	if _, err := mv.plan.Update(row); err != nil {
-		return mv.plan.Wrap(err)
-	}
-	return mv.together(ctx, h, name, func(ctx context.Context, tx *conn.Handle) error { return mv.one(ctx, tx, row) })
+	return mv.together(ctx, h, name, func(ctx context.Context, tx *conn.Handle) error { return mv.one(ctx, tx, op) })
 }
 
 // TransitionAll moves to the state to every row that has an edge to it and
@@ -49,7 +42,7 @@ func (m *Machine[S]) Transition(ctx context.Context, db *rowlatch.DB, key any, t
 // through a large table in batches, with [rowlatch.Limit].
 func (m *Machine[S]) TransitionAll(ctx context.Context, db *rowlatch.DB, to S, clauses ...rowlatch.Clause) (int64, error) {
 	h := (*conn.Handle)(db)
-	mv, err := m.newMove(h, "TransitionAll", writes|stmt.KindOrder|stmt.KindLimit, to, clauses)
+	mv, err := m.newMove(h, "TransitionAll", stmt.UpdateAllClauses, to, clauses)
 	if err != nil {
 		return 0, err
 	}
@@ -57,11 +50,9 @@ func (m *Machine[S]) TransitionAll(ctx context.Context, db *rowlatch.DB, to S, c
 		return 0, mv.plan.Wrap(fmt.Errorf("TransitionAll: no allowed edge leads to %s", show(to)))
 	}
 	const name = "statemachine.transition_all"
-	if !m.history {
-		return m.table.UpdateAll(ctx, reportAs(h, name), mv.clauses...)
-	}
-	if _, err := mv.plan.UpdateAll(); err != nil {
-		return 0, mv.plan.Wrap(err)
+	if op := write.UpdateAll(mv.plan); !m.history || op.Err != nil {
+		err := op.Do(ctx, h, name)
+		return op.Rows, err
 	}
 	var n int64
 	err = mv.together(ctx, h, name, func(ctx context.Context, tx *conn.Handle) (err error) {
@@ -79,8 +70,7 @@ type move[S State] struct {
 	*Machine[S]
 	to      S
 	sources []S
-	clauses []rowlatch.Clause // the caller's, with the status guard and the new status
-	plan    *stmt.Plan
+	plan    *stmt.Plan // the caller's clauses, with the status guard and the new status
 }
 
 func (m *Machine[S]) newMove(h *conn.Handle, op string, accept stmt.Kind, to S, clauses []rowlatch.Clause) (*move[S], error) {
@@ -95,35 +85,22 @@ func (m *Machine[S]) newMove(h *conn.Handle, op string, accept stmt.Kind, to S, 
 	}
 	for _, s := range stmt.OpenAll(clauses) {
 		if s.Kind&(stmt.KindSet|stmt.KindAdd) != 0 && h.Dialect().SameColumn(s.Column, m.column) {
-			return nil, m.resolved.Wrap(fmt.Errorf("%s(%s): %s sets the status column itself", s.Name, stmt.Show(s.Column), op))
+			return nil, m.resolved.Wrap(fmt.Errorf("%s(%s): %s sets the status column itself", s.Name, errs.Show(s.Column), op))
 		}
 	}
 	sources, all := m.narrow(to, clauses)
 	all = append(all, m.guard(sources, &to), rowlatch.Set(m.column, m.stored[to]))
 	p, err := stmt.NewPlan(h.Dialect(), m.resolved, op, accept, all)
-	return &move[S]{Machine: m, to: to, sources: sources, clauses: all, plan: p}, err
-}
-
-// reportAs returns a handle whose operations reach h's observer under name.
-func reportAs(h *conn.Handle, name string) *rowlatch.DB {
-	return (*rowlatch.DB)(h.Observe(func(ctx context.Context, op conn.Operation) (context.Context, func(conn.Outcome)) {
-		op.Name = name
-		return h.Start(ctx, op)
-	}))
+	return &move[S]{Machine: m, to: to, sources: sources, plan: p}, err
 }
 
 // together runs fn as one observed operation, in a transaction or a savepoint.
 func (mv *move[S]) together(ctx context.Context, h *conn.Handle, name string, fn conn.TxFunc) error {
-	out := conn.Outcome{Err: conn.ErrPanicked}
-	ctx, end := h.Start(ctx, conn.Operation{Name: name, Table: mv.plan.String()})
-	defer func() { end(out) }()
-	var opts conn.TxOptions
-	if !h.InTx() {
-		opts.Isolation = sql.LevelReadCommitted
-	}
-	if out.Err = mv.plan.Ready(); out.Err == nil {
-		out.Attempts, out.Err = h.Quiet().Transact(ctx, opts, fn)
-	}
-	out.Conflicts = conn.Conflicts(out.Attempts, out.Err)
-	return out.Err
+	var out conn.Outcome
+	return h.Report(ctx, conn.Operation{Name: name, Table: mv.plan.String()}, &out, func(ctx context.Context) error {
+		if err := mv.plan.Ready(); err != nil {
+			return err
+		}
+		return h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Count: &out}, fn)
+	})
 }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/dsn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
 
@@ -49,7 +49,7 @@ func (a *app) source(cmd *cobra.Command) (dsn.Source, error) {
 		return source, &exitError{exitUsage, err}
 	}
 	if a.schema != "" {
-		if err := stmt.Dialect(source.Dialect).CheckName(a.schema); err != nil {
+		if err := dialect.Of(source.Dialect).CheckName(a.schema); err != nil {
 			return source, usagef("--schema: %v", err)
 		}
 	}

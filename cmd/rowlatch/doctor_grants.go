@@ -7,29 +7,17 @@ import (
 	"strings"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
-
-// ownPrivileges is what a service needs on one of rowlatch's tables, as docs/operations.md lists it.
-func ownPrivileges(table string) []string {
-	switch table {
-	case schema.VersionTable:
-		return []string{"SELECT"}
-	case schema.HistoryTable:
-		return []string{"SELECT", "INSERT"}
-	}
-	return []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
-}
 
 // checkGrants returns a finding, with the GRANT that mends it, if the account lacks any of needed.
 func (d *doctor) checkGrants(ctx context.Context, in, table string, shape *schema.Shape, needed []string) ([]finding, error) {
-	if d.Dialect == rowlatch.SQLite {
+	sql := d.handle().Dialect()
+	if sql.InProcess {
 		return nil, nil
 	}
-	dialect := stmt.Dialect(d.Dialect)
-	quoted := dialect.Quote(in, table)
+	quoted := sql.Quote(in, table)
 	account, err := d.account(ctx)
 	if err != nil {
 		return nil, err
@@ -41,17 +29,12 @@ func (d *doctor) checkGrants(ctx context.Context, in, table string, shape *schem
 		}
 		if !usable {
 			return []finding{{"grants", problem, qualified(in, table) + " is in a schema that this account may not use",
-				"GRANT USAGE ON SCHEMA " + dialect.Quote("", in) + " TO " + account + ";"}}, nil
+				"GRANT USAGE ON SCHEMA " + sql.Quote("", in) + " TO " + account + ";"}}, nil
 		}
 	}
 	var lacking []string
 	for _, privilege := range needed {
-		var has bool
-		if d.Dialect == rowlatch.Postgres {
-			has, err = d.ask(ctx, "SELECT has_table_privilege($1::text, $2::text)", quoted, privilege)
-		} else {
-			has, err = d.mysqlAllows(ctx, quoted, shape, privilege)
-		}
+		has, err := dialect.Pick(sql, d.postgresAllows, d.mysqlAllows, nil)(ctx, quoted, shape, privilege)
 		if err != nil {
 			return nil, err
 		}
@@ -73,25 +56,29 @@ func (d *doctor) account(ctx context.Context) (string, error) {
 	if err := d.sql.QueryRowContext(ctx, "SELECT CURRENT_USER").Scan(&name); err != nil {
 		return "", err
 	}
+	quote := d.handle().Dialect().Quote
 	if at := strings.LastIndex(name, "@"); at >= 0 && d.Dialect == rowlatch.MySQL {
-		return stmt.MySQL.Quote("", name[:at]) + "@" + stmt.MySQL.Quote("", name[at+1:]), nil
+		return quote("", name[:at]) + "@" + quote("", name[at+1:]), nil
 	}
-	return stmt.Postgres.Quote("", name), nil
+	return quote("", name), nil
+}
+
+func (d *doctor) postgresAllows(ctx context.Context, table string, _ *schema.Shape, privilege string) (bool, error) {
+	return d.ask(ctx, "SELECT has_table_privilege($1::text, $2::text)", table, privilege)
 }
 
 // mysqlAllows prepares a statement and never runs it. The server's own check
 // counts roles and wildcards, which information_schema leaves out.
 func (d *doctor) mysqlAllows(ctx context.Context, table string, shape *schema.Shape, privilege string) (bool, error) {
-	const tableDenied, columnDenied = 1142, 1143
 	writable := max(slices.IndexFunc(shape.Columns, func(c schema.Column) bool { return !c.Generated }), 0)
-	column := stmt.MySQL.Quote("", shape.Columns[writable].Name)
+	column := shape.Dialect.Quote("", shape.Columns[writable].Name)
 	probe, err := d.sql.PrepareContext(ctx, map[string]string{
 		"SELECT": "SELECT * FROM " + table + " WHERE FALSE",
 		"INSERT": "INSERT INTO " + table + " (" + column + ") SELECT NULL FROM DUAL WHERE FALSE",
 		"UPDATE": "UPDATE " + table + " SET " + column + " = NULL WHERE FALSE",
 		"DELETE": "DELETE FROM " + table + " WHERE FALSE",
 	}[privilege])
-	if code := conn.CodeOf(err).MySQL; code == tableDenied || code == columnDenied {
+	if dialect.Denied.Has(err) {
 		return false, nil
 	}
 	if err != nil {

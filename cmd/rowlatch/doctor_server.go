@@ -8,61 +8,54 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/dedicated"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // settings are a server's, by name and in lower case. One that it lacks is empty.
 type settings map[string]string
 
-var settingsSQL = map[rowlatch.Dialect]string{
-	rowlatch.Postgres: `SELECT name, setting FROM pg_settings WHERE name IN ('server_version', 'fsync', 'full_page_writes',
+const (
+	postgresSettings = `SELECT name, setting FROM pg_settings WHERE name IN ('server_version', 'fsync', 'full_page_writes',
 	'synchronous_commit', 'synchronous_standby_names', 'transaction_read_only')
 UNION ALL SELECT 'in_recovery', pg_is_in_recovery()::text
-UNION ALL SELECT 'standbys', count(*)::text FROM pg_stat_replication`,
+UNION ALL SELECT 'standbys', count(*)::text FROM pg_stat_replication`
 
-	rowlatch.MySQL: `SHOW VARIABLES WHERE Variable_name IN ('version', 'read_only', 'super_read_only', 'innodb_read_only',
-	'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'autocommit')`,
+	mysqlSettings = `SHOW VARIABLES WHERE Variable_name IN ('version', 'read_only', 'super_read_only', 'innodb_read_only',
+	'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'autocommit')`
 
-	rowlatch.SQLite: `SELECT 'version', sqlite_version()
+	sqliteSettings = `SELECT 'version', sqlite_version()
 UNION ALL SELECT 'journal_mode', journal_mode FROM pragma_journal_mode
-UNION ALL SELECT 'synchronous', synchronous FROM pragma_synchronous`,
-}
+UNION ALL SELECT 'synchronous', synchronous FROM pragma_synchronous`
+)
 
 func (d *doctor) checkServer(ctx context.Context) error {
-	s := settings{}
-	_, err := d.handle().Read(ctx, stmt.Query{SQL: settingsSQL[d.Dialect]}, func(r conn.Row) error {
-		var name, value string
-		err := r.Scan(&name, &value)
-		s[name] = strings.ToLower(value)
-		return err
-	})
+	h := d.handle()
+	s, err := conn.Variables(ctx, h, dialect.Pick(h.Dialect(), postgresSettings, mysqlSettings, sqliteSettings))
 	if err != nil {
 		return err
 	}
-	switch d.Dialect {
-	case rowlatch.Postgres:
-		d.add(judgePostgres(s)...)
-		d.try("pooler", d.checkPooler(ctx))
-	case rowlatch.MySQL:
-		server, err := d.handle().Server(ctx)
-		if err != nil {
-			return err
-		}
-		d.add(judgeMySQL(s, server)...)
-	case rowlatch.SQLite:
-		d.add(judgeSQLite(s)...)
+	server, err := h.Server(ctx)
+	if err != nil {
+		return err
 	}
+	for name, value := range s {
+		s[name] = strings.ToLower(value)
+	}
+	dialect.Pick(h.Dialect(),
+		func() { d.add(judgePostgres(s)...); d.try("pooler", d.checkPooler(ctx)) },
+		func() { d.add(judgeMySQL(s, server)...) },
+		func() { d.add(judgeSQLite(s)...) })()
 	return nil
 }
 
 func (d *doctor) checkPooler(ctx context.Context) error {
-	session, err := d.handle().Dedicate(ctx)
+	session, err := dedicated.Open(ctx, d.handle(), false)
 	if err != nil {
 		return err
 	}
-	defer session.Destroy()
+	defer session.Close()
 	pooled, err := session.Pooled(ctx)
 	switch {
 	case err != nil && !errors.Is(err, errors.ErrUnsupported):
@@ -130,11 +123,9 @@ func judgePostgres(s settings) []finding {
 	return append([]finding{judgeVersion("PostgreSQL", s["server_version"], 15, 0), standby}, d.findings()...)
 }
 
-func judgeMySQL(s settings, server conn.Server) []finding {
-	version := judgeVersion("MySQL", s["version"], 8, 0)
-	if server.MariaDB {
-		version = judgeVersion("MariaDB", strings.Split(s["version"], "-")[0], 10, 11)
-	}
+func judgeMySQL(s settings, server dialect.Server) []finding {
+	number, _, _ := strings.Cut(s["version"], "-mariadb")
+	version := judgeVersion(server.Product, number, server.Oldest[0], server.Oldest[1])
 	standby := judgeStandby(false, "")
 	for _, name := range []string{"innodb_read_only", "super_read_only", "read_only"} {
 		if s[name] != "" && s[name] != "off" {

@@ -7,25 +7,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
-
-// ownTables lists every table that "migrate up" creates.
-func ownTables(dialect stmt.Dialect, in string) []schema.Table {
-	tables := schema.Versions(dialect, in).Tables
-	for _, m := range schema.Migrations(dialect, in) {
-		tables = append(tables, m.Tables...)
-	}
-	return tables
-}
 
 func (d *doctor) checkOwnTables(ctx context.Context) error {
 	migrate := "rowlatch migrate up"
 	if d.ownSchema != "" {
 		migrate += " --schema " + shellWord(d.ownSchema)
 	}
-	tables := ownTables(stmt.Dialect(d.Dialect), d.ownSchema)
+	tables := schema.Tables(dialect.Of(d.Dialect), d.ownSchema)
 	var absent []string
 	var denied []finding
 	before := len(d.findings)
@@ -46,7 +38,7 @@ func (d *doctor) checkOwnTables(ctx context.Context) error {
 			d.add(finding{"tables", problem, table.Name + " lacks the columns " + strings.Join(lacking, ", "),
 				"Run `" + migrate + "`. If nothing is pending, the table was altered: compare it with `rowlatch migrate sql`."})
 		}
-		grants, err := d.checkGrants(ctx, d.ownSchema, table.Name, shape, ownPrivileges(table.Name))
+		grants, err := d.checkGrants(ctx, d.ownSchema, table.Name, shape, schema.Privileges(table.Name))
 		if err != nil {
 			return err
 		}

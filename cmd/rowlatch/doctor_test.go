@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
@@ -101,12 +101,12 @@ func TestJudgements(t *testing.T) {
 	found(t, judgePostgres(settings{"standbys": "1", "synchronous_standby_names": "*"}), "durability", fine, "on disk")
 
 	findings = judgeMySQL(settings{"version": "10.6.2-mariadb", "read_only": "on", "innodb_flush_log_at_trx_commit": "2", "log_bin": "on", "sync_binlog": "0"},
-		conn.Server{MariaDB: true, MultiPrimary: true})
+		dialect.Recognise(map[string]string{"version": "MariaDB", "wsrep_on": "ON"}))
 	found(t, findings, "version", problem, "MariaDB 10.6.2")
 	found(t, findings, "standby", problem, "read_only")
 	found(t, findings, "multi-primary", warning, "local to each node")
 	found(t, findings, "durability", warning, "innodb_flush_log_at_trx_commit is 2")
 	found(t, findings, "durability", warning, "sync_binlog is 0")
-	found(t, judgeMySQL(settings{"version": "5.7.44-log"}, conn.Server{}), "version", problem, "5.7")
+	found(t, judgeMySQL(settings{"version": "5.7.44-log"}, dialect.Recognise(nil)), "version", problem, "5.7")
 	found(t, judgeSQLite(settings{"journal_mode": "delete"}), "journal", warning, "delete")
 }

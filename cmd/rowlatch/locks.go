@@ -11,7 +11,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/advisory"
-	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/lease"
 )
 
@@ -62,8 +62,8 @@ that. Give its whole name as PREFIX to be sure of finding it.`,
 func (a *app) locks(ctx context.Context, d *database, prefix string) error {
 	r := locksReport{Locks: []party{}, Notes: []string{}}
 	err := a.withLeases(d, func(locks *lease.Locker) error { return r.addLeases(ctx, locks, prefix) })
-	if d.Dialect != rowlatch.SQLite {
-		if conn.IsMissingTable(err) { // advisory locks need no table
+	if !d.handle().Dialect().InProcess {
+		if dialect.IsMissingTable(err) { // advisory locks need no table
 			r.Notes, err = append(r.Notes, "leases are not listed: "+plainMessage(err.Error())), nil
 		}
 		err = errors.Join(err, r.addAdvisory(ctx, d, prefix))

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -52,12 +53,12 @@ func (f *tableFlags) table(cmd *cobra.Command, name string) rowlatch.Table {
 }
 
 // addition returns all that t should have, or a usage error.
-func (f *tableFlags) addition(dialect rowlatch.Dialect, t rowlatch.Table) (schema.Addition, error) {
+func (f *tableFlags) addition(d rowlatch.Dialect, t rowlatch.Table) (schema.Addition, error) {
 	resolved, err := stmt.Resolve(t)
 	if err != nil {
 		return schema.Addition{}, &exitError{exitUsage, err}
 	}
-	addition, err := schema.NewAddition(stmt.Dialect(dialect), resolved, f.trigger)
+	addition, err := schema.NewAddition(dialect.Of(d), resolved, f.trigger)
 	if err != nil {
 		return addition, &exitError{exitUsage, err}
 	}

@@ -10,17 +10,17 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/keylock"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/lease/byvalue"
 )
 
 // The errors have the original's texts, for programs and alerts that match them.
 var (
 	// ErrNotObtained means that Obtain found a key taken, or Refresh found the
 	// lock lost. If a wait ran out of time, it is joined with the context's error.
-	ErrNotObtained error = &stmt.Sentinel{Guard: "locked", Text: "redislock: not obtained"}
+	ErrNotObtained = errs.Sentinel(errs.Locked, "redislock: not obtained")
 	// ErrLockNotHeld means that Release found the lock expired, taken or released.
-	ErrLockNotHeld error = &stmt.Sentinel{Guard: "lock", Text: "redislock: lock not held"}
+	ErrLockNotHeld = errs.Sentinel(errs.LockLost, "redislock: lock not held")
 )
 
 // RedisClient is what takes the place of a Redis client: a pool from pgxdb.Wrap
@@ -73,12 +73,12 @@ func (o *Options) orDefaults() Options {
 }
 
 // Client obtains locks. It is safe for concurrent use and needs no closing.
-type Client struct{ locks *keylock.Client }
+type Client struct{ locks *byvalue.Client }
 
 // New returns a client on db, which must be a pool. It does no I/O. If db or
 // config is bad, Obtain returns an error that says why.
 func New(db *rowlatch.DB, config Config) *Client {
-	return &Client{keylock.New(db, keylock.Config(config))}
+	return &Client{byvalue.New(db, byvalue.Config(config))}
 }
 
 // Obtain is [Client.Obtain] with the zero [Config].
@@ -103,7 +103,7 @@ func (c *Client) Obtain(ctx context.Context, key string, ttl time.Duration, opt 
 // ObtainMulti is [Client.Obtain] for all of up to 1,000 keys, or none.
 func (c *Client) ObtainMulti(ctx context.Context, keys []string, ttl time.Duration, opt *Options) (*Lock, error) {
 	o := opt.orDefaults()
-	r := keylock.Request{Names: slices.Clone(keys), Value: o.Token, Metadata: o.Metadata, Reenter: o.Token != "", TTL: ttl}
+	r := byvalue.Request{Names: slices.Clone(keys), Value: o.Token, Metadata: o.Metadata, Reenter: o.Token != "", TTL: ttl}
 	if r.Value == "" {
 		r.Value = randomToken()
 	}
@@ -111,9 +111,9 @@ func (c *Client) ObtainMulti(ctx context.Context, keys []string, ttl time.Durati
 		return nil, err
 	}
 	l := &Lock{Client: c, request: r}
-	err := c.locks.Observe(ctx, "redislock.obtain", l.Key(), func(ctx context.Context, out *conn.Outcome) error {
+	err := c.locks.Report(ctx, "redislock.obtain", l.Key(), func(ctx context.Context, out *conn.Outcome) error {
 		return retry(ctx, ttl, o.RetryStrategy, out, func() (again bool, err error) {
-			if l.lock, err = c.locks.Acquire(ctx, r); keylock.Refused(err) {
+			if l.lock, err = c.locks.Acquire(ctx, r); byvalue.Refused(err) {
 				return true, ErrNotObtained
 			}
 			return false, err

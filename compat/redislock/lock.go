@@ -6,15 +6,15 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/keylock"
+	"github.com/rowlatch/rowlatch/internal/lease/byvalue"
 )
 
 // Lock is an obtained lock. It is safe for concurrent use. A nil *Lock can be
 // refreshed, released and used as a guard, all of which fail.
 type Lock struct {
 	*Client
-	request keylock.Request
-	lock    *keylock.Lock
+	request byvalue.Request
+	lock    *byvalue.Lock
 }
 
 // Key returns the first of [Lock.Keys].
@@ -36,11 +36,11 @@ func (l *Lock) TTL(ctx context.Context) (time.Duration, error) {
 		return 0, ErrLockNotHeld
 	}
 	var ttl time.Duration
-	err := l.locks.Observe(ctx, "redislock.ttl", l.Key(), func(ctx context.Context, _ *conn.Outcome) error {
+	err := l.locks.Report(ctx, "redislock.ttl", l.Key(), func(ctx context.Context, _ *conn.Outcome) error {
 		left, err := l.lock.Remaining(ctx)
 		if err == nil {
 			ttl = left.Truncate(time.Millisecond)
-		} else if !keylock.Refused(err) {
+		} else if !byvalue.Refused(err) {
 			return err
 		}
 		return nil
@@ -60,9 +60,9 @@ func (l *Lock) Refresh(ctx context.Context, ttl time.Duration, opt *Options) err
 	if err := l.locks.Check(r); err != nil {
 		return err
 	}
-	return l.locks.Observe(ctx, "redislock.refresh", l.Key(), func(ctx context.Context, out *conn.Outcome) error {
+	return l.locks.Report(ctx, "redislock.refresh", l.Key(), func(ctx context.Context, out *conn.Outcome) error {
 		return retry(ctx, ttl, opt.orDefaults().RetryStrategy, out, func() (again bool, err error) {
-			if err = l.lock.Refresh(ctx, ttl); keylock.Refused(err) {
+			if err = l.lock.Refresh(ctx, ttl); byvalue.Refused(err) {
 				return false, ErrNotObtained
 			}
 			return err != nil, err
@@ -76,9 +76,9 @@ func (l *Lock) Release(ctx context.Context) error {
 	if l == nil {
 		return ErrLockNotHeld
 	}
-	return l.locks.Observe(ctx, "redislock.release", l.Key(), func(ctx context.Context, _ *conn.Outcome) error {
+	return l.locks.Report(ctx, "redislock.release", l.Key(), func(ctx context.Context, _ *conn.Outcome) error {
 		err := l.lock.Release(ctx)
-		if keylock.Refused(err) {
+		if byvalue.Refused(err) {
 			return ErrLockNotHeld
 		}
 		return err
@@ -101,9 +101,9 @@ func (l *Lock) Check(ctx context.Context, tx *rowlatch.DB) error {
 	return l.held().Check(ctx, "redislock.check", tx)
 }
 
-func (l *Lock) held() *keylock.Lock {
+func (l *Lock) held() *byvalue.Lock {
 	if l == nil {
-		return keylock.Unheld()
+		return byvalue.Unheld()
 	}
 	return l.lock
 }

@@ -5,19 +5,19 @@ import (
 	"fmt"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/keylock"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/lease/byvalue"
 )
 
 // The errors have the original's texts, for programs and alerts that match them.
 var (
 	// ErrFailed means that Lock's context ended while it waited, or that the lock
 	// was granted too late to be of use.
-	ErrFailed error = &stmt.Sentinel{Guard: "locked", Text: "redsync: failed to acquire lock"}
+	ErrFailed = errs.Sentinel(errs.Locked, "redsync: failed to acquire lock")
 	// ErrExtendFailed means that an extension was granted too late to be of use.
-	ErrExtendFailed error = &stmt.Sentinel{Guard: "lock", Text: "redsync: failed to extend lock"}
+	ErrExtendFailed = errs.Sentinel(errs.LockLost, "redsync: failed to extend lock")
 	// ErrLockAlreadyExpired means that Unlock found nobody holding the lock.
-	ErrLockAlreadyExpired error = &stmt.Sentinel{Guard: "lock", Text: "redsync: failed to unlock, lock was already expired"}
+	ErrLockAlreadyExpired = errs.Sentinel(errs.LockLost, "redsync: failed to unlock, lock was already expired")
 )
 
 // ErrTaken means that the lock is not this mutex's. It is returned as a pointer.
@@ -55,7 +55,7 @@ func translate(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case keylock.Refused(err):
+	case byvalue.Refused(err):
 		return &ErrTaken{Nodes: []int{0}}
 	}
 	return errors.Join(&RedisError{Err: err})

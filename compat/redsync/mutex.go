@@ -7,7 +7,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/keylock"
+	"github.com/rowlatch/rowlatch/internal/lease/byvalue"
 )
 
 // leastTimeout is the floor under [WithTimeoutFactor].
@@ -17,7 +17,7 @@ const leastTimeout = 3 * time.Second
 // While it is held, its methods may be called from several goroutines, except
 // that Lock, and Extend with [WithSetNXOnExtend], must run alone.
 type Mutex struct {
-	client *keylock.Client
+	client *byvalue.Client
 	name   string
 
 	expiry                     time.Duration
@@ -28,13 +28,13 @@ type Mutex struct {
 	retake                     bool
 
 	value string
-	lock  *keylock.Lock // the last acquisition, or else the lock that has value
+	lock  *byvalue.Lock // the last acquisition, or else the lock that has value
 }
 
 func (m *Mutex) share(factor float64) time.Duration { return time.Duration(factor * float64(m.expiry)) }
 
-func (m *Mutex) request(value string) keylock.Request {
-	return keylock.Request{Names: []string{m.name}, Value: value, TTL: m.expiry, Drift: m.share(m.driftFactor)}
+func (m *Mutex) request(value string) byvalue.Request {
+	return byvalue.Request{Names: []string{m.name}, Value: value, TTL: m.expiry, Drift: m.share(m.driftFactor)}
 }
 
 // Name returns the name of the lock.
@@ -65,7 +65,7 @@ func (m *Mutex) acquire(ctx context.Context, tries int) error {
 	if ctx == nil {
 		ctx = context.Background()
 	}
-	return m.client.Observe(ctx, "redsync.lock", m.name, func(ctx context.Context, out *conn.Outcome) error {
+	return m.client.Report(ctx, "redsync.lock", m.name, func(ctx context.Context, out *conn.Outcome) error {
 		value, err := m.newValue()
 		if err == nil {
 			err = m.client.Check(m.request(value))
@@ -111,7 +111,7 @@ func (m *Mutex) Unlock() (bool, error) { return m.UnlockContext(context.Backgrou
 func (m *Mutex) UnlockContext(ctx context.Context) (bool, error) {
 	return m.do(ctx, "redsync.unlock", func(ctx context.Context) error {
 		err := m.lock.Release(ctx)
-		if keylock.Free(err) {
+		if byvalue.Free(err) {
 			return errors.Join(ErrLockAlreadyExpired)
 		}
 		return translate(err)
@@ -131,8 +131,8 @@ func (m *Mutex) ExtendContext(ctx context.Context) (bool, error) {
 		}
 		start := time.Now()
 		err := m.lock.Refresh(ctx, m.expiry)
-		if m.retake && keylock.Refused(err) {
-			var lock *keylock.Lock
+		if m.retake && byvalue.Refused(err) {
+			var lock *byvalue.Lock
 			if lock, err = m.client.Acquire(ctx, r); err == nil {
 				m.lock = lock
 			}
@@ -161,7 +161,7 @@ func (m *Mutex) do(ctx context.Context, op string, fn func(context.Context) erro
 	if ctx == nil {
 		ctx = context.Background()
 	}
-	err := m.client.Observe(ctx, op, m.name, func(ctx context.Context, _ *conn.Outcome) error { return fn(ctx) })
+	err := m.client.Report(ctx, op, m.name, func(ctx context.Context, _ *conn.Outcome) error { return fn(ctx) })
 	return err == nil, err
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/keylock"
+	"github.com/rowlatch/rowlatch/internal/lease/byvalue"
 )
 
 // Config configures [New]. Its zero value is good.
@@ -34,12 +34,12 @@ type Config struct {
 }
 
 // Redsync makes mutexes. It is safe for concurrent use and needs no closing.
-type Redsync struct{ client *keylock.Client }
+type Redsync struct{ client *byvalue.Client }
 
 // New returns a Redsync on db, which must be a pool. It does no I/O. If db or
 // config is bad, every call that needs the server returns an error that says why.
 func New(db *rowlatch.DB, config Config) *Redsync {
-	return &Redsync{keylock.New(db, keylock.Config(config))}
+	return &Redsync{byvalue.New(db, byvalue.Config(config))}
 }
 
 // NewMutex returns an unlocked mutex. Its name must be 1 to 512 bytes of UTF-8

@@ -1,6 +1,8 @@
 // Package conn runs statements and transactions over either adapter, and says
 // what a failure means: nothing was written, try again, or nobody knows.
 //
+// It also reports operations to the observer, and keeps what belongs to a pool.
+//
 // A sibling package opens a user's handle with (*conn.Handle)(db).
 package conn
 
@@ -21,8 +23,8 @@ type Statement struct {
 	stmt.Query
 	// Each is called for every row. It is nil for a statement that returns none.
 	Each func(Row) error
-	// Stores is set by [Handle.Write], and Shareable by [Handle.ReadShared].
-	Stores, Shareable bool
+	// Stores is set by [Handle.Write].
+	Stores bool
 }
 
 // Result is what a statement did.
@@ -48,6 +50,37 @@ type Beginner interface {
 	Begin(ctx context.Context, level sql.IsolationLevel) (Tx, error)
 }
 
+// Pool is a Driver with many connections.
+type Pool interface {
+	Beginner
+	// State returns [StateOf] the driver's own pool.
+	State() *State
+	// Dedicate returns a connection that is the caller's alone.
+	Dedicate(ctx context.Context) (Session, error)
+	// Budget is the size of the pool if dedicated connections count against it
+	// and it has a limit, and otherwise 0.
+	Budget() int
+}
+
+// Session is a Driver on one dedicated connection.
+type Session interface {
+	Beginner
+	// Destroy closes the connection, and with it all that the server keeps for
+	// the session. It never goes back to a pool.
+	Destroy()
+	// BackendPID returns the process id that PostgreSQL, or a pooler in its
+	// place, announced on connecting. It reports false unless the driver is pgx.
+	BackendPID() (uint32, bool)
+	// WaitForNotification blocks until a channel that the session listens on is
+	// notified, or the connection fails. The end of ctx leaves the session usable.
+	// It returns [errors.ErrUnsupported] unless the driver is pgx.
+	WaitForNotification(ctx context.Context) (Notification, error)
+}
+
+// Notification is a message from PostgreSQL's NOTIFY. It is zero if the user's
+// own OnNotification handler took the message.
+type Notification struct{ Channel, Payload string }
+
 // Tx is a Driver in a transaction.
 type Tx interface {
 	Driver
@@ -56,23 +89,11 @@ type Tx interface {
 	Rollback(ctx context.Context) error
 }
 
-// Checker is a [Tx] that can run on MariaDB Galera.
+// Checker is a [Tx] that can run on a server with [dialect.Server.SilentAborts].
 type Checker interface {
-	// Checked returns the transaction, made to report the aborts that Galera does not.
+	// Checked returns the transaction, made to report the aborts that the server does not.
 	Checked() Tx
 }
-
-// NotSent marks the error of a statement that cannot have taken effect.
-func NotSent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return notSent{err}
-}
-
-type notSent struct{ error }
-
-func (e notSent) Unwrap() error { return e.error }
 
 // Into returns a [Statement.Each] that scans into targets.
 func Into(targets ...any) func(Row) error {

@@ -1,11 +1,13 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -13,10 +15,10 @@ import (
 // transaction, with its dialect and observer. It is immutable.
 type Handle struct {
 	driver   Driver
-	dialect  stmt.Dialect
+	dialect  *dialect.Dialect
 	err      error
-	tx       *txState // nil outside a transaction
-	server   *atomic.Pointer[Server]
+	tx       *Transaction // nil outside a transaction
+	state    *State       // the pool's, if the handle comes from one
 	observer Observer
 	hook     Hook
 
@@ -29,20 +31,35 @@ type Handle struct {
 
 var errBusy = errors.New("rowlatch: the connection is in a transaction: use the handle that InTx passes")
 
-// New returns a handle on d, which is a [Beginner], or else a transaction that
+// New returns a handle on driver, which is a [Beginner], or else a [Tx] that
 // its user began and will end.
-func New(d Driver, dialect stmt.Dialect) *Handle {
-	h := &Handle{driver: d, dialect: dialect, err: dialect.Check(), server: new(atomic.Pointer[Server])}
-	if _, ok := d.(Beginner); !ok {
-		h.tx = &txState{}
-	} else if h.Pool() == nil {
-		h.busy = new(atomic.Bool)
+func New(driver Driver, d *dialect.Dialect) *Handle {
+	h := &Handle{driver: driver, dialect: d, err: d.Check()}
+	switch driver := driver.(type) {
+	case Pool:
+		h.state = driver.State()
+	case Beginner:
+		h.state, h.busy = new(State), new(atomic.Bool)
+	case Tx:
+		h.state, h.tx = new(State), &Transaction{driver: driver, dialect: d}
 	}
 	return h
 }
 
 // Invalid returns a handle on which everything fails with err.
 func Invalid(err error) *Handle { return &Handle{err: err} }
+
+// Dedicate opens a session on the pool of h, and returns a handle on it too.
+// Package dedicated is its only caller.
+func Dedicate(ctx context.Context, h *Handle) (*Handle, Session, error) {
+	s, err := h.Pool().Dedicate(ctx)
+	if err != nil {
+		return nil, nil, annotate(ctx, err)
+	}
+	on := h.on(s, nil)
+	on.dedicated = true
+	return on, s, nil
+}
 
 // Err reports why h cannot run statements: it is nil or was built from bad
 // arguments, its transaction is over, or its connection is in a transaction
@@ -70,68 +87,66 @@ func (h *Handle) Driver() Driver {
 }
 
 // Dialect returns the SQL that h speaks.
-func (h *Handle) Dialect() stmt.Dialect { return h.dialect }
+func (h *Handle) Dialect() *dialect.Dialect { return h.dialect }
+
+// Pool returns h's pool, or nil if h is a single connection or a transaction.
+func (h *Handle) Pool() Pool {
+	pool, _ := h.driver.(Pool)
+	return pool
+}
 
 // InTx reports whether h is a transaction.
 func (h *Handle) InTx() bool { return h.tx != nil }
 
+// Tx returns the state of h's transaction, or nil outside one.
+func (h *Handle) Tx() *Transaction { return h.tx }
+
 // on returns a handle like h that runs on d.
-func (h *Handle) on(d Driver, tx *txState) *Handle {
+func (h *Handle) on(d Driver, tx *Transaction) *Handle {
 	c := *h
 	c.driver, c.tx = d, tx
 	return &c
 }
 
-// Read runs a statement that stores nothing, and returns how many rows it
-// passed to each, which may be nil if there are none.
+// Read runs a query, and returns how many rows it passed to each.
 func (h *Handle) Read(ctx context.Context, q stmt.Query, each func(Row) error) (int64, error) {
 	res, err := h.run(ctx, StepRead, Statement{Query: q, Each: each})
 	return res.Rows, err
 }
 
 // Write runs a statement that stores something. Outside a transaction, a
-// failure that leaves its fate open matches [ErrUnknownOutcome], and so does
+// failure that leaves its fate open matches [errs.ErrUnknownOutcome], and so does
 // an error from each, since the write commits all the same.
 func (h *Handle) Write(ctx context.Context, q stmt.Query, each func(Row) error) (Result, error) {
 	res, err := h.run(ctx, StepWrite, Statement{Query: q, Each: each, Stores: true})
 	if err != nil && h.tx == nil && unanswered(err) {
-		err = Unknown(err)
+		err = errs.Unknown(err)
 	}
 	return res, err
 }
 
-func (h *Handle) run(ctx context.Context, step Step, s Statement) (Result, error) {
-	if err := h.Err(); err != nil {
+// Exec runs a statement that commits nothing and whose rows are not wanted: a
+// setting, a savepoint, a lock, or a change that awaits a COMMIT statement.
+func (h *Handle) Exec(ctx context.Context, q stmt.Query) error {
+	_, err := h.run(ctx, StepExec, Statement{Query: q})
+	return err
+}
+
+func (h *Handle) run(ctx context.Context, step Step, s Statement) (res Result, err error) {
+	if err := cmp.Or(s.Err, h.Err()); err != nil {
 		return Result{}, NotSent(err)
 	}
 	if ctx.Err() != nil {
 		return Result{}, NotSent(Cancelled(ctx))
 	}
-	var res Result
-	var err error
 	if h.hook == nil {
 		res, err = h.driver.Run(ctx, s)
 	} else {
-		res, err = h.hook(ctx, h.call(step, s.Query), func() (Result, error) { return h.driver.Run(ctx, s) })
+		res, err = h.send(ctx, step, s.Query, func() (Result, error) { return h.driver.Run(ctx, s) })
 	}
 	if err != nil {
 		err = annotate(ctx, err)
-		h.Failed(ctx, err)
+		h.tx.Failed(ctx, err)
 	}
 	return res, err
-}
-
-// Cancelled returns the error of a context that has ended, matching both
-// ctx.Err and its cause, such as a lost lock. A cause that is the outcome of
-// another statement, as in an errgroup, is kept only as text: it would be taken
-// for the outcome of this one.
-func Cancelled(ctx context.Context) error {
-	err, cause := ctx.Err(), context.Cause(ctx)
-	switch {
-	case isOutcome(cause):
-		return fmt.Errorf("%w: %s", err, cause.Error())
-	case errors.Is(cause, err):
-		return cause
-	}
-	return fmt.Errorf("%w: %w", err, cause)
 }

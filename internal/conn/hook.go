@@ -13,6 +13,7 @@ type Step uint8
 const (
 	StepRead Step = iota + 1
 	StepWrite
+	StepExec
 	StepCommit
 )
 
@@ -21,11 +22,11 @@ type Call struct {
 	Step Step
 	stmt.Query
 	InTx bool
-	// KeepsLocks is as for [Handle.KeepsLocks].
+	// KeepsLocks is set where a row lock that a read takes lasts until the write.
 	KeepsLocks bool
 	// Driver is what the call is about to run on.
 	Driver Driver
-	// Dedicated is set on a [Session] and its transactions.
+	// Dedicated is set on a dedicated connection and its transactions.
 	Dedicated bool
 }
 
@@ -47,6 +48,7 @@ func (h *Handle) Intercept(hook Hook) *Handle {
 	return &c
 }
 
-func (h *Handle) call(step Step, q stmt.Query) Call {
-	return Call{Step: step, Query: q, InTx: h.InTx(), KeepsLocks: h.KeepsLocks(), Driver: h.driver, Dedicated: h.dedicated}
+// send calls run through h's hook, which is not nil.
+func (h *Handle) send(ctx context.Context, step Step, q stmt.Query, run func() (Result, error)) (Result, error) {
+	return h.hook(ctx, Call{step, q, h.InTx(), h.InTx() || h.pipelined, h.driver, h.dedicated}, run)
 }

@@ -2,8 +2,9 @@ package conn
 
 import (
 	"context"
-	"errors"
 	"time"
+
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Operation is the underlying type of rowlatch.Operation.
@@ -26,35 +27,34 @@ type Outcome struct {
 // Observer starts an operation, and returns its context and the function that ends it.
 type Observer func(context.Context, Operation) (context.Context, func(Outcome))
 
-// Observe returns a handle like h that reports to o, or to nobody if o is nil.
-func (h *Handle) Observe(o Observer) *Handle {
-	if h == nil || h.observer == nil && o == nil {
-		return h
+// WithObserver returns a handle like h that reports to o, or to nobody if o is nil.
+func WithObserver(h *Handle, o Observer) *Handle {
+	if h == nil {
+		return nil
 	}
 	c := *h
 	c.observer = o
 	return &c
 }
 
-// Quiet returns h without its observer, for the steps of an operation that is
-// reported as a whole.
-func (h *Handle) Quiet() *Handle { return h.Observe(nil) }
-
-// Start reports that op begins. Call end exactly once.
-func (h *Handle) Start(ctx context.Context, op Operation) (_ context.Context, end func(Outcome)) {
+// Start tells h's observer that op begins. Call end exactly once. It is for an
+// operation that outlives a call: for any other, use [Handle.Report].
+func Start(ctx context.Context, h *Handle, op Operation) (_ context.Context, end func(Outcome)) {
 	if h == nil || h.observer == nil {
 		return ctx, func(Outcome) {}
 	}
 	return h.observer(ctx, op)
 }
 
-// ErrPanicked is the outcome of an operation whose user's function did not return.
-var ErrPanicked = errors.New("rowlatch: the function panicked")
-
-// Conflicts returns how many of the attempts that [Retry] made, ending in err, lost a race.
-func Conflicts(attempts int, err error) int {
-	if IsRetryable(err) {
-		return attempts
+// Report runs fn as one operation for h's observer, which is told the end even
+// if fn panics. fn may fill in out as it goes. A nil out stands for one attempt.
+func (h *Handle) Report(ctx context.Context, op Operation, out *Outcome, fn func(context.Context) error) error {
+	if out == nil {
+		out = &Outcome{Attempts: 1}
 	}
-	return max(attempts-1, 0)
+	ctx, end := Start(ctx, h, op)
+	out.Err = errs.ErrPanicked
+	defer func() { end(*out) }()
+	out.Err = fn(ctx)
+	return out.Err
 }

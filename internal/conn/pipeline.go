@@ -2,10 +2,8 @@ package conn
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Pipeliner is a [Pool] whose driver can send several statements in one round trip.
@@ -33,40 +31,20 @@ type Preparer interface {
 // On a [Pipeliner], COMMIT travels with the write, so the lock is held for one
 // round trip and not two. fn's handle is then no transaction: like any write
 // outside one, its write is final, or has an unknown outcome.
-func (h *Handle) ReadThenWrite(ctx context.Context, fn TxFunc) error {
+func ReadThenWrite(ctx context.Context, h *Handle, fn TxFunc) error {
 	pool, ok := h.driver.(Pipeliner)
 	if !ok || !pool.Pipelines() {
 		if p, ok := h.driver.(Preparer); ok {
 			h = h.on(p.Prepared(), nil)
 		}
-		_, err := h.Transact(ctx, TxOptions{Isolation: sql.LevelReadCommitted, Attempts: 1}, fn)
-		return err
+		return h.Transact(ctx, TxOptions{ReadCommitted: true, Attempts: 1}, fn)
 	}
 	d, end, err := pool.Pipeline(ctx)
 	if err != nil {
-		return stmt.Wrap("begin", annotate(ctx, err))
+		return errs.Wrap("begin", annotate(ctx, err))
 	}
 	defer end(ctx)
 	on := h.on(d, nil)
 	on.pipelined = true
 	return fn(ctx, on)
-}
-
-// TurnMark is the top twelve bits of PostgreSQL's two-integer advisory keys that
-// rowlatch keeps for itself. They order waiters, and exclusion never rests on them.
-const TurnMark = 0x726
-
-// KeepsLocks reports whether a row lock that a read takes on h lasts until the write.
-func (h *Handle) KeepsLocks() bool { return h.InTx() || h.pipelined }
-
-// ErrReadAgain is the failure of a shared round trip, which may be any of its
-// callers' doing. What the read has scanned is void.
-var ErrReadAgain = errors.New("rowlatch: a shared read failed")
-
-// ReadShared is [Handle.Read] for a lookup by key that takes no lock. It may share
-// a round trip with other callers', and each may then run on another goroutine,
-// though never after ReadShared has returned. After [ErrReadAgain], use Read.
-func (h *Handle) ReadShared(ctx context.Context, q stmt.Query, each func(Row) error) (int64, error) {
-	res, err := h.run(ctx, StepRead, Statement{Query: q, Each: each, Shareable: true})
-	return res.Rows, err
 }

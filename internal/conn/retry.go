@@ -11,22 +11,50 @@ import (
 // one, that keeps meeting deadlocks or serialization failures.
 const DefaultAttempts = 20
 
-// Retry calls fn until it succeeds, fails in a way that is not retryable, or
-// has run most times. It returns how many times fn ran.
-func Retry(ctx context.Context, most int, fn func() error) (int, error) {
+// Policy says how often a lost race is run again, and after what pause.
+type Policy struct {
+	Attempts            int
+	BaseDelay, MaxDelay time.Duration
+}
+
+// Pause waits after the nth attempt failed with err. It returns the error to
+// give up with, or nil to go on.
+func (p Policy) Pause(ctx context.Context, n int, err error) error {
+	switch {
+	case n >= p.Attempts && n == 1:
+		return err
+	case n >= p.Attempts:
+		return fmt.Errorf("%w (gave up after %d attempts)", err, n)
+	}
+	if stop := Sleep(ctx, Backoff(n, p.BaseDelay, p.MaxDelay)); stop != nil {
+		return fmt.Errorf("%w (%w)", err, stop)
+	}
+	return nil
+}
+
+// Retry calls fn again after a deadlock or a serialization failure, unless h is a
+// transaction, which only its owner can run again. It counts the attempts in out,
+// which may be nil.
+func Retry(ctx context.Context, h *Handle, out *Outcome, fn func() error) error {
+	if h.InTx() {
+		return retry(ctx, 1, out, fn)
+	}
+	return retry(ctx, DefaultAttempts, out, fn)
+}
+
+func retry(ctx context.Context, attempts int, out *Outcome, fn func() error) error {
+	if out == nil {
+		out = new(Outcome)
+	}
 	for n := 1; ; n++ {
+		out.Attempts++
 		err := fn()
 		if !IsRetryable(err) {
-			return n, err
+			return err
 		}
-		if n >= most {
-			if n > 1 {
-				err = fmt.Errorf("%w (gave up after %d attempts)", err, n)
-			}
-			return n, err
-		}
-		if stop := Sleep(ctx, Backoff(n, time.Millisecond, 250*time.Millisecond)); stop != nil {
-			return n, fmt.Errorf("%w (%w)", err, stop)
+		out.Conflicts++
+		if err := (Policy{attempts, time.Millisecond, 250 * time.Millisecond}).Pause(ctx, n, err); err != nil {
+			return err
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -20,45 +22,47 @@ func Cleanup(ctx context.Context) (context.Context, context.CancelFunc) {
 // TxOptions configure [Handle.Transact].
 type TxOptions struct {
 	Isolation sql.IsolationLevel
-	Attempts  int // 0 means DefaultAttempts
+	// ReadCommitted asks for that level in a new transaction, and takes any in a savepoint.
+	ReadCommitted bool
+	Attempts      int      // 0 means DefaultAttempts
+	Count         *Outcome // if not nil, the attempts and conflicts are added to it
+}
+
+// CheckIsolation refuses a level that not every server has. option names it in the error.
+func CheckIsolation(option string, level sql.IsolationLevel) error {
+	switch level {
+	case sql.LevelDefault, sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable:
+		return nil
+	}
+	return errs.Unsupported("%s(%v): use Read Committed, Repeatable Read or Serializable", option, level)
 }
 
 // TxFunc is the body of a transaction.
 type TxFunc func(ctx context.Context, tx *Handle) error
 
-// Transact runs fn in a transaction, again after a retryable failure, and
-// returns how many times it tried. In a transaction it is a savepoint, tried once.
-func (h *Handle) Transact(ctx context.Context, opts TxOptions, fn TxFunc) (int, error) {
+// Transact runs fn in a transaction, and again after a retryable failure. In a
+// transaction it is a savepoint, tried once.
+func (h *Handle) Transact(ctx context.Context, opts TxOptions, fn TxFunc) error {
 	if err := h.Err(); err != nil {
-		return 0, err
+		return err
 	}
 	if h.tx != nil {
-		if opts.Isolation > h.tx.level && h.dialect != stmt.SQLite {
-			return 0, fmt.Errorf("rowlatch: a savepoint cannot raise the isolation to %v: ask for it in the outermost InTx", opts.Isolation)
+		if opts.Isolation > h.tx.level && h.dialect.RowLocks {
+			return fmt.Errorf("rowlatch: a savepoint cannot raise the isolation to %v: ask for it in the outermost InTx", opts.Isolation)
 		}
-		return 1, h.savepoint(ctx, fn)
+		return retry(ctx, 1, opts.Count, func() error { return h.savepoint(ctx, fn) })
 	}
-	if opts.Attempts == 0 {
-		opts.Attempts = DefaultAttempts
+	if opts.ReadCommitted {
+		opts.Isolation = sql.LevelReadCommitted
 	}
 	var hooks []func()
-	n, err := Retry(ctx, opts.Attempts, func() (err error) {
+	err := retry(ctx, cmp.Or(opts.Attempts, DefaultAttempts), opts.Count, func() (err error) {
 		hooks, err = h.attempt(ctx, opts.Isolation, fn)
 		return err
 	})
 	for _, hook := range hooks {
 		hook()
 	}
-	return n, err
-}
-
-// Atomically runs fn in h's transaction, with no savepoint, or else in a READ
-// COMMITTED one of its own, retried as by [Handle.Transact].
-func (h *Handle) Atomically(ctx context.Context, fn TxFunc) error {
-	if h.InTx() {
-		return fn(ctx, h)
-	}
-	_, err := h.Transact(ctx, TxOptions{Isolation: sql.LevelReadCommitted}, fn)
 	return err
 }
 
@@ -66,7 +70,7 @@ func (h *Handle) Atomically(ctx context.Context, fn TxFunc) error {
 func (h *Handle) attempt(ctx context.Context, level sql.IsolationLevel, fn TxFunc) ([]func(), error) {
 	server, err := h.Server(ctx)
 	if err != nil {
-		return nil, stmt.Wrap("begin", err)
+		return nil, errs.Wrap("begin", err)
 	}
 	if h.busy != nil {
 		// database/sql would begin again, and so commit the transaction that is open.
@@ -77,12 +81,12 @@ func (h *Handle) attempt(ctx context.Context, level sql.IsolationLevel, fn TxFun
 	}
 	driver, err := h.driver.(Beginner).Begin(ctx, level)
 	if err != nil {
-		return nil, stmt.Wrap("begin", annotate(ctx, err))
+		return nil, errs.Wrap("begin", annotate(ctx, err))
 	}
-	if server.MariaDB && server.MultiPrimary {
+	if server.SilentAborts {
 		driver = driver.(Checker).Checked()
 	}
-	tx := h.on(driver, &txState{owned: true, level: level})
+	tx := h.on(driver, &Transaction{driver: driver, dialect: h.dialect, owned: true, level: level})
 	committing := false
 	defer func() {
 		tx.tx.end(errTxEnded)
@@ -95,22 +99,22 @@ func (h *Handle) attempt(ctx context.Context, level sql.IsolationLevel, fn TxFun
 		return nil, err
 	}
 	if ctx.Err() != nil {
-		return nil, stmt.Wrap("commit", Cancelled(ctx))
+		return nil, errs.Wrap("commit", Cancelled(ctx))
 	}
 	committing = true
 	commit := func() (Result, error) { return Result{}, driver.Commit(ctx) }
 	if h.hook == nil {
 		_, err = commit()
 	} else {
-		_, err = h.hook(ctx, tx.call(StepCommit, stmt.Query{}), commit)
+		_, err = tx.send(ctx, StepCommit, stmt.Query{}, commit)
 	}
 	if err == nil {
 		return tx.tx.pendingHooks(), nil
 	}
 	if err = annotate(ctx, err); unanswered(err) {
-		err = Unknown(err)
+		err = errs.Unknown(err)
 	}
-	return nil, stmt.Wrap("commit", err)
+	return nil, errs.Wrap("commit", err)
 }
 
 // outcome returns the error of a transaction's body, with the reason for a
@@ -132,8 +136,8 @@ var savepoints atomic.Uint64
 
 func (h *Handle) savepoint(ctx context.Context, fn TxFunc) error {
 	name := "SAVEPOINT rowlatch_" + strconv.FormatUint(savepoints.Add(1), 10)
-	if _, err := h.Read(ctx, stmt.Query{SQL: name}, nil); err != nil {
-		return stmt.Wrap("savepoint", err)
+	if err := h.Exec(ctx, stmt.Text(name)); err != nil {
+		return errs.Wrap("savepoint", err)
 	}
 	hooks, released := len(h.tx.pendingHooks()), false
 	defer func() {
@@ -143,18 +147,18 @@ func (h *Handle) savepoint(ctx context.Context, fn TxFunc) error {
 		h.tx.keepHooks(hooks)
 		ctx, cancel := Cleanup(ctx)
 		defer cancel()
-		_, undo := h.Read(ctx, stmt.Query{SQL: "ROLLBACK TO " + name}, nil)
-		_, release := h.Read(ctx, stmt.Query{SQL: "RELEASE " + name}, nil)
+		undo := h.Exec(ctx, stmt.Text("ROLLBACK TO "+name))
+		release := h.Exec(ctx, stmt.Text("RELEASE "+name))
 		if err := errors.Join(undo, release); err != nil {
-			h.Abort(ctx, err)
+			h.tx.Abort(ctx, err)
 		}
 	}()
 	if err := h.outcome(fn(ctx, h)); err != nil {
 		return err
 	}
-	_, err := h.Read(ctx, stmt.Query{SQL: "RELEASE " + name}, nil)
+	err := h.Exec(ctx, stmt.Text("RELEASE "+name))
 	released = err == nil
-	return stmt.Wrap("savepoint", err)
+	return errs.Wrap("savepoint", err)
 }
 
 // rollback has no error to report: a transaction that is not committed is

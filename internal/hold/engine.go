@@ -1,12 +1,11 @@
-// Package hold is the lock engine behind advisory and lease. It does all that
-// is the same for both: names, the queue within the process, Also, limits, and
-// the life of a hold. A backend supplies the step that asks the server.
+// Package hold is the life of a held lock, for advisory and lease. It does all that
+// is the same for both: names, the order of callers within the process, Also,
+// limits, loss and release. A backend supplies the step that asks the server.
 package hold
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -17,14 +16,12 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/keyqueue"
 )
 
 // ReleaseTimeout bounds each step of giving a lock back.
 const ReleaseTimeout = 5 * time.Second
-
-// ErrClosed is the failure of a call on a closed locker, and the cause with
-// which its holds are lost.
-var ErrClosed = errors.New("rowlatch: the locker is closed")
 
 // Config configures an [Engine].
 type Config struct {
@@ -42,7 +39,7 @@ type Engine struct {
 
 	config         Config
 	lockOp, holdOp string
-	queues         queues
+	queue          keyqueue.Queue[queueKey, streak]
 
 	mu     sync.Mutex
 	closed bool
@@ -75,19 +72,19 @@ func (e *Engine) Close() {
 	holds := slices.Collect(maps.Keys(e.holds))
 	e.mu.Unlock()
 	for _, h := range holds {
-		h.Lose(ErrClosed)
+		h.Lose(errs.ErrClosed)
 	}
 	for _, h := range holds {
 		<-h.done
 	}
 }
 
-// Err returns [ErrClosed] once Close has been called.
+// Err returns [errs.ErrClosed] once Close has been called.
 func (e *Engine) Err() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed {
-		return ErrClosed
+		return errs.ErrClosed
 	}
 	return nil
 }
@@ -96,14 +93,14 @@ func (e *Engine) Err() error {
 func (e *Engine) Idle() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return len(e.holds) == 0 && e.held == 0 && e.queues.empty()
+	return len(e.holds) == 0 && e.held == 0 && len(e.queue.Lines()) == 0
 }
 
 func (e *Engine) register(h *Hold) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed {
-		return ErrClosed
+		return errs.ErrClosed
 	}
 	e.holds[h] = struct{}{}
 	return nil

@@ -10,18 +10,18 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Hold is one acquisition, of one name or several.
 type Hold struct {
 	engine *Engine
 	names  []string
-	slots  int
 	outer  *Hold // the hold whose context asked for this one
 
 	// What has been taken. Only the goroutine that acquires, and later the one
 	// that releases, touches these.
-	entered  int
+	tickets  []*ticket
 	counted  int
 	releases []taken
 
@@ -105,7 +105,7 @@ func (h *Hold) distrust(name string, cause error) {
 func (h *Hold) begin(ctx context.Context) {
 	e := h.engine
 	ctx = context.WithValue(context.WithoutCancel(ctx), holdKey{}, h)
-	ctx, h.end = e.config.DB.Start(ctx, conn.Operation{Name: e.holdOp, Lock: h.names[0]})
+	ctx, h.end = conn.Start(ctx, e.config.DB, conn.Operation{Name: e.holdOp, Lock: h.names[0]})
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.ctx, h.cancel = context.WithCancelCause(ctx)
@@ -185,15 +185,15 @@ func (h *Hold) finish() {
 	defer close(h.done)
 	e := h.engine
 	e.forget(h)
-	for _, name := range h.names[:h.entered] {
-		e.queues.leave(queueKey{name, h.slots})
+	for _, t := range h.tickets {
+		t.Leave()
 	}
 	if h.end == nil {
 		return
 	}
 	if lost := h.loss(); lost != nil {
 		h.err = lost
-		if !errors.Is(lost.Cause, ErrClosed) {
+		if !errors.Is(lost.Cause, errs.ErrClosed) {
 			e.Log.Warn("rowlatch: a lock was lost", "lock", lost.Name, "error", lost.Cause)
 		}
 	}
@@ -209,7 +209,7 @@ var ErrNilFunc = errors.New("rowlatch: the function to run under the lock is nil
 // release is only logged, since fn's work is done and the lock frees itself.
 func (h *Hold) Run(ctx context.Context, fn func(ctx context.Context) error) (err error) {
 	defer func() {
-		_ = h.Unlock(ctx) // see above
+		_ = h.Unlock(ctx) // a loss shows below, and any other failure is logged
 		switch lost := h.Err(); {
 		case lost == nil || errors.Is(err, lost):
 		case err == nil:

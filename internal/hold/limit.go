@@ -21,14 +21,6 @@ func Within(d time.Duration) Limit { return Limit{time.Now().Add(max(d, 0))} }
 // Over reports whether the time for waiting has passed.
 func (l Limit) Over() bool { return !l.Deadline.IsZero() && !time.Now().Before(l.Deadline) }
 
-// Expired returns a channel that receives when the limit is over.
-func (l Limit) Expired() <-chan time.Time {
-	if l.Deadline.IsZero() {
-		return nil
-	}
-	return time.After(time.Until(l.Deadline))
-}
-
 // Pause waits between two attempts: for d, until wake (which may be nil)
 // receives, or until the deadline, after which one last attempt is due. It
 // returns rowlatch.ErrLocked if the limit was already over.

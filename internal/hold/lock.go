@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Request is one call to Lock, TryLock or LockAll.
@@ -19,7 +20,7 @@ type Request struct {
 	Slots  int
 	// OneByOne calls Acquire for each name in order, instead of once for all.
 	OneByOne bool
-	// Acquire asks the server, when the caller's turn in this process has come.
+	// Acquire asks the server, once the callers before it in this process have gone.
 	// It makes at least one attempt, waits within a.Limit, and then returns
 	// rowlatch.ErrLocked. After an error it must hold nothing. ctx is of no use
 	// once it has returned.
@@ -45,21 +46,16 @@ func (e *Engine) Lock(ctx context.Context, r Request) (*Hold, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Hold{engine: e, names: names, slots: max(r.Slots, 1), done: make(chan struct{})}
+	h := &Hold{engine: e, names: names, done: make(chan struct{})}
 	h.outer, _ = ctx.Value(holdKey{}).(*Hold)
 
-	start := time.Now()
-	out := conn.Outcome{Err: conn.ErrPanicked, Attempts: 1}
-	waitCtx, end := e.config.DB.Start(ctx, conn.Operation{Name: e.lockOp, Lock: names[0]})
-	func() {
-		defer func() {
-			out.Wait = time.Since(start)
-			end(out)
-		}()
-		out.Err = h.acquire(waitCtx, r)
-	}()
-	if out.Err != nil {
-		return nil, out.Err
+	start, out := time.Now(), conn.Outcome{Attempts: 1}
+	err = e.config.DB.Report(ctx, conn.Operation{Name: e.lockOp, Lock: names[0]}, &out, func(ctx context.Context) error {
+		defer func() { out.Wait = time.Since(start) }()
+		return h.acquire(ctx, r)
+	})
+	if err != nil {
+		return nil, err
 	}
 	h.begin(ctx)
 	return h, nil
@@ -97,8 +93,8 @@ func (h *Hold) acquire(ctx context.Context, r Request) error {
 		if name, err := h.take(ctx, r, names); err != nil {
 			if lost := h.loss(); lost != nil {
 				err = lost
-				if errors.Is(lost.Cause, ErrClosed) {
-					err = ErrClosed
+				if errors.Is(lost.Cause, errs.ErrClosed) {
+					err = errs.ErrClosed
 				}
 			}
 			return Wrap(name, err)
@@ -113,12 +109,9 @@ func (h *Hold) take(ctx context.Context, r Request, names []string) (string, err
 	e := h.engine
 	a := Attempt{Limit: r.Limit, Names: names, Hold: h}
 	for _, name := range names {
-		t, err := e.queues.enter(ctx, queueKey{name, h.slots}, r.Shared, r.Limit)
-		if err != nil {
+		if err := h.enter(ctx, name, r, &a); err != nil {
 			return name, err
 		}
-		h.entered++
-		a.Queued, a.Yield = a.Queued || t.queued, a.Yield || t.yield
 	}
 	if err := e.count(h, len(names)); err != nil {
 		return names[0], err

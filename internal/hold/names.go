@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // The limits on names.
@@ -23,9 +23,9 @@ func CheckName(name string) error {
 	case name == "":
 		return errors.New("rowlatch: the lock name is empty")
 	case len(name) > MaxName:
-		return fmt.Errorf("rowlatch: lock %s: the name has %d bytes, and the limit is %d", stmt.Show(name), len(name), MaxName)
+		return fmt.Errorf("rowlatch: lock %s: the name has %d bytes, and the limit is %d", errs.Show(name), len(name), MaxName)
 	case !utf8.ValidString(name) || strings.ContainsRune(name, 0):
-		return fmt.Errorf("rowlatch: lock %s: a name must be UTF-8 with no NUL; write binary ids in hex", stmt.Show(name))
+		return fmt.Errorf("rowlatch: lock %s: a name must be UTF-8 with no NUL; write binary ids in hex", errs.Show(name))
 	}
 	return nil
 }
@@ -53,5 +53,5 @@ func Wrap(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return stmt.Wrap("lock "+stmt.Show(name), err)
+	return errs.Wrap("lock "+errs.Show(name), err)
 }

@@ -1,133 +1,180 @@
-// Package keyqueue makes the goroutines that want the same key take turns, in
-// the order in which they came.
-//
-// It lowers contention and is not a lock: a turn that lasts too long passes to
-// the next in line while its holder is still at work. A key that nobody holds
-// or awaits takes no memory.
+// Package keyqueue admits the goroutines that want the same key in the order in
+// which they came. A key that nobody holds or awaits takes no memory.
 package keyqueue
 
 import (
 	"container/list"
 	"context"
+	"errors"
 	"sync"
 	"time"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
 )
 
-// Queue holds a line for each key in use. The zero Queue is ready.
-type Queue[K comparable] struct {
+// Queue holds a line for each key in use, and with it an S for its holders to
+// share. The zero Queue is ready.
+type Queue[K comparable, S any] struct {
 	mu    sync.Mutex
-	lines map[K]*line[K]
+	lines map[K]*line[K, S]
 }
 
-type line[K comparable] struct {
+// Options say how a caller enters. The zero Options wait to hold the key alone.
+type Options struct {
+	// Shared lets in any number of shared callers together, and Slots that many callers.
+	Shared bool
+	Slots  int
+	// Deadline, unless it is zero, is when the caller gives up.
+	Deadline time.Time
+	// Patience, unless it is zero, is how long the caller waits at the head of the line
+	// before it takes the place of the latest holder, who is not told. The queue then
+	// only lowers contention, and is no lock.
+	Patience time.Duration
+}
+
+type line[K comparable, S any] struct {
+	queue   *Queue[K, S]
 	key     K
-	holder  *Turn[K]
-	waiting list.List   // of *Turn[K]
-	timer   *time.Timer // runs while somebody waits for the holder
-	credits int
+	state   S
+	holders int
+	latest  *Ticket[K, S] // the last to be admitted
+	waiting list.List     // of *Ticket
+	timer   *time.Timer   // runs out the patience of the first waiter
 }
 
-// Turn is one goroutine's place in a line.
-type Turn[K comparable] struct {
-	queue    *Queue[K]
-	line     *line[K]
-	patience time.Duration
-	ready    chan struct{}
+// Ticket is one caller's place in a line, and then its hold on the key.
+type Ticket[K comparable, S any] struct {
+	line     *line[K, S]
+	options  Options
+	since    time.Time     // set if it had to wait
+	admitted chan struct{} // made if it had to wait
+	holds    bool
 }
 
-// Wait returns when it is the caller's turn, or returns nil if ctx ends first.
-// At the head of the line it waits no longer than patience for the holder.
-func (q *Queue[K]) Wait(ctx context.Context, key K, patience time.Duration) *Turn[K] {
-	t := &Turn[K]{queue: q, patience: patience}
+// Enter returns once the caller holds key, and the caller must then leave. If the
+// deadline passes first, it returns [ErrDeadline]. A free key is had even after that.
+func (q *Queue[K, S]) Enter(ctx context.Context, key K, o Options) (*Ticket[K, S], error) {
 	q.mu.Lock()
-	if t.line = q.lines[key]; t.line == nil {
+	l := q.lines[key]
+	if l == nil {
 		if q.lines == nil {
-			q.lines = map[K]*line[K]{}
+			q.lines = map[K]*line[K, S]{}
 		}
-		t.line = &line[K]{key: key, holder: t}
-		q.lines[key] = t.line
+		l = &line[K, S]{queue: q, key: key}
+		q.lines[key] = l
+	}
+	t := &Ticket[K, S]{line: l, options: o}
+	if l.waiting.Len() == 0 && l.admit(t) {
 		q.mu.Unlock()
-		return t
+		return t, nil
 	}
-	t.ready = make(chan struct{})
-	place := t.line.waiting.PushBack(t)
-	if t.line.timer == nil {
-		t.line.watch()
+	t.since, t.admitted = time.Now(), make(chan struct{})
+	var expired <-chan time.Time
+	if !o.Deadline.IsZero() {
+		if !t.since.Before(o.Deadline) {
+			q.mu.Unlock()
+			return nil, ErrDeadline
+		}
+		expired = time.After(o.Deadline.Sub(t.since))
 	}
+	place := l.waiting.PushBack(t)
+	l.advance()
 	q.mu.Unlock()
 
+	err := ErrDeadline
 	select {
-	case <-t.ready:
-		return t
+	case <-t.admitted:
+		return t, nil
+	case <-expired:
 	case <-ctx.Done():
+		err = conn.Cancelled(ctx)
 	}
 	q.mu.Lock()
-	t.line.waiting.Remove(place)
-	if t.line.waiting.Len() == 0 {
-		t.line.watch()
-	}
-	q.mu.Unlock()
-	t.Done() // in case the turn came at the same moment
-	return nil
+	defer q.mu.Unlock()
+	l.waiting.Remove(place)
+	t.leave() // it may have been admitted at the same moment
+	return nil, err
 }
 
-// watch restarts the clock on the holder, or stops it if nobody waits.
-func (l *line[K]) watch() {
-	if l.timer != nil {
+// ErrDeadline means that the key was still held at [Options.Deadline].
+var ErrDeadline = errors.New("rowlatch: the wait for the key is over")
+
+func (l *line[K, S]) admit(t *Ticket[K, S]) bool {
+	o := t.options
+	if l.holders > 0 && (o.Shared != l.latest.options.Shared || !o.Shared && l.holders >= o.Slots) {
+		return false
+	}
+	l.holders++
+	l.latest, t.holds = t, true
+	return true
+}
+
+// advance admits the waiters that fit, times the next one's patience, and forgets a line that is empty.
+func (l *line[K, S]) advance() {
+	head, latest := l.waiting.Front(), l.latest
+	for ; head != nil && l.admit(head.Value.(*Ticket[K, S])); head = l.waiting.Front() {
+		close(l.waiting.Remove(head).(*Ticket[K, S]).admitted)
+	}
+	if l.timer != nil && (head == nil || l.latest != latest) {
 		l.timer.Stop()
 		l.timer = nil
 	}
-	if head := l.waiting.Front(); head != nil {
-		l.timer = time.AfterFunc(head.Value.(*Turn[K]).patience, l.holder.Done)
-	}
-}
-
-// Done passes the turn on. It does nothing if the turn has passed already.
-func (t *Turn[K]) Done() {
-	q, l := t.queue, t.line
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if l.holder != t {
-		return
-	}
-	if head := l.waiting.Front(); head != nil {
-		l.holder = l.waiting.Remove(head).(*Turn[K])
-		close(l.holder.ready)
-	} else {
-		l.holder = nil
-		delete(q.lines, l.key)
-	}
-	l.watch()
-}
-
-// Grant leaves n credits with the line, for later turns to [Turn.Spend]. They
-// vanish with the line.
-func (t *Turn[K]) Grant(n int) {
-	t.queue.mu.Lock()
-	defer t.queue.mu.Unlock()
-	t.line.credits = n
-}
-
-// Spend takes one of the line's credits, and reports whether there was one.
-func (t *Turn[K]) Spend() bool {
-	t.queue.mu.Lock()
-	defer t.queue.mu.Unlock()
-	had := t.line.credits > 0
-	if had {
-		t.line.credits--
-	}
-	return had
-}
-
-// Len counts the goroutines that hold or await a turn for the keys that match.
-func (q *Queue[K]) Len(match func(K) bool) int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	n := 0
-	for key, l := range q.lines {
-		if match(key) {
-			n += 1 + l.waiting.Len()
+	if head != nil && l.timer == nil {
+		if patience := head.Value.(*Ticket[K, S]).options.Patience; patience > 0 {
+			l.timer = time.AfterFunc(patience, l.latest.Leave)
 		}
 	}
-	return n
+	if l.holders == 0 && l.queue.lines[l.key] == l {
+		delete(l.queue.lines, l.key)
+	}
+}
+
+// Leave gives up the key. It does nothing if t no longer holds it.
+func (t *Ticket[K, S]) Leave() {
+	t.line.queue.mu.Lock()
+	defer t.line.queue.mu.Unlock()
+	t.leave()
+}
+
+func (t *Ticket[K, S]) leave() {
+	if t.holds {
+		t.holds = false
+		t.line.holders--
+	}
+	t.line.advance()
+}
+
+// Waited reports whether t had to wait for another holder.
+func (t *Ticket[K, S]) Waited() bool { return t.admitted != nil }
+
+// State returns what the key's holders share, until nobody holds or awaits it.
+// They may use it at the same time.
+func (t *Ticket[K, S]) State() *S { return &t.line.state }
+
+// Awaited reports whether another caller is waiting for t's key.
+func (t *Ticket[K, S]) Awaited() bool {
+	t.line.queue.mu.Lock()
+	defer t.line.queue.mu.Unlock()
+	return t.line.waiting.Len() > 0
+}
+
+// Waiter describes a caller in line.
+type Waiter struct {
+	Since  time.Time
+	Shared bool
+}
+
+// Lines returns the waiters for each key that is held, who may be none.
+func (q *Queue[K, S]) Lines() map[K][]Waiter {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	all := make(map[K][]Waiter, len(q.lines))
+	for key, l := range q.lines {
+		all[key] = nil
+		for place := l.waiting.Front(); place != nil; place = place.Next() {
+			t := place.Value.(*Ticket[K, S])
+			all[key] = append(all[key], Waiter{t.since, t.options.Shared})
+		}
+	}
+	return all
 }

@@ -2,6 +2,7 @@ package keyqueue
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -10,27 +11,33 @@ import (
 	"time"
 )
 
-func wantEmpty(t *testing.T, q *Queue[string]) {
+func wantEmpty(t *testing.T, q *Queue[string, int]) {
 	t.Helper()
 	if len(q.lines) != 0 {
 		t.Errorf("lines left behind: %v", q.lines)
 	}
 }
 
-func TestTurnsComeInOrder(t *testing.T) {
+// enter returns nil if ctx ends first.
+func enter(ctx context.Context, q *Queue[string, int], key string, patience time.Duration) *Ticket[string, int] {
+	t, _ := q.Enter(ctx, key, Options{Patience: patience})
+	return t
+}
+
+func TestCallersComeInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var q Queue[string]
-		first := q.Wait(t.Context(), "a", time.Hour)
-		q.Wait(t.Context(), "b", time.Hour).Done()
+		var q Queue[string, int]
+		first := enter(t.Context(), &q, "a", time.Hour)
+		enter(t.Context(), &q, "b", time.Hour).Leave()
 		var order []int
 		var cancels []context.CancelFunc
 		for i := range 5 {
 			ctx, cancel := context.WithCancel(t.Context())
 			cancels = append(cancels, cancel)
 			go func() {
-				if turn := q.Wait(ctx, "a", time.Hour); turn != nil {
+				if ticket := enter(ctx, &q, "a", time.Hour); ticket != nil {
 					order = append(order, i)
-					turn.Done()
+					ticket.Leave()
 				}
 			}()
 			synctest.Wait()
@@ -38,7 +45,7 @@ func TestTurnsComeInOrder(t *testing.T) {
 		cancels[0]()
 		cancels[3]()
 		synctest.Wait()
-		first.Done()
+		first.Leave()
 		synctest.Wait()
 		if !slices.Equal(order, []int{1, 2, 4}) {
 			t.Errorf("order is %v", order)
@@ -47,43 +54,66 @@ func TestTurnsComeInOrder(t *testing.T) {
 	})
 }
 
-func TestLongTurnPassesToOneWaiter(t *testing.T) {
+func TestLongHoldPassesToOneWaiter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var q Queue[string]
-		start, stuck := time.Now(), q.Wait(t.Context(), "a", time.Second)
-		turns := make(chan *Turn[string])
+		var q Queue[string, int]
+		start, stuck := time.Now(), enter(t.Context(), &q, "a", time.Second)
+		tickets := make(chan *Ticket[string, int])
 		for range 2 {
-			go func() { turns <- q.Wait(t.Context(), "a", time.Second) }()
+			go func() { tickets <- enter(t.Context(), &q, "a", time.Second) }()
 		}
-		second := <-turns
-		stuck.Done() // too late to pass anything on
-		third := <-turns
+		second := <-tickets
+		stuck.Leave() // too late to pass anything on
+		third := <-tickets
 		if waited := time.Since(start); waited != 2*time.Second {
-			t.Errorf("the third turn came after %v", waited)
+			t.Errorf("the third caller came after %v", waited)
 		}
-		third.Done()
-		second.Done()
+		third.Leave()
+		second.Leave()
 		wantEmpty(t, &q)
 	})
 }
 
-func TestCreditsLastAsLongAsTheLine(t *testing.T) {
-	var q Queue[string]
-	turn := q.Wait(t.Context(), "a", time.Hour)
-	turn.Grant(1)
-	if first, second := turn.Spend(), turn.Spend(); !first || second {
-		t.Errorf("one credit was spent as %v, %v", first, second)
-	}
-	turn.Grant(1)
-	turn.Done()
-	if q.Wait(t.Context(), "a", time.Hour).Spend() {
-		t.Error("a credit outlived its line")
-	}
+func TestStateLastsAsLongAsTheLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var q Queue[string, int]
+		first, next := enter(t.Context(), &q, "a", 0), make(chan *Ticket[string, int])
+		*first.State() = 7
+		go func() { next <- enter(t.Context(), &q, "a", 0) }()
+		synctest.Wait()
+		first.Leave()
+		second := <-next
+		if *second.State() != 7 || !second.Waited() || first.Waited() {
+			t.Errorf("the second holder found %d, and waited: %t", *second.State(), second.Waited())
+		}
+		second.Leave()
+		if *enter(t.Context(), &q, "a", 0).State() != 0 {
+			t.Error("the state outlived its line")
+		}
+	})
 }
 
-func TestCancellationRacesWithTheTurn(t *testing.T) {
+func TestDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var q Queue[string]
+		var q Queue[string, int]
+		start := time.Now()
+		holder, err := q.Enter(t.Context(), "a", Options{Deadline: start.Add(-time.Second)})
+		if err != nil {
+			t.Fatalf("a free key was refused: %v", err)
+		}
+		for _, wait := range []time.Duration{0, time.Minute} {
+			if _, err := q.Enter(t.Context(), "a", Options{Deadline: start.Add(wait)}); !errors.Is(err, ErrDeadline) || time.Since(start) != wait {
+				t.Errorf("got %v after %v, with a deadline at %v", err, time.Since(start), wait)
+			}
+		}
+		holder.Leave()
+		wantEmpty(t, &q)
+	})
+}
+
+func TestCancellationRacesWithAdmission(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var q Queue[string, int]
 		var wg sync.WaitGroup
 		start, inside := time.Now(), 0
 		for seed := range uint64(16) {
@@ -91,13 +121,13 @@ func TestCancellationRacesWithTheTurn(t *testing.T) {
 				random := rand.New(rand.NewPCG(seed, 1))
 				for range 100 {
 					ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(8))*time.Millisecond)
-					if turn := q.Wait(ctx, "a", time.Hour); turn != nil {
+					if ticket := enter(ctx, &q, "a", time.Hour); ticket != nil {
 						if inside++; inside != 1 {
-							t.Error("two turns at once")
+							t.Error("two holders at once")
 						}
 						time.Sleep(time.Millisecond)
 						inside--
-						turn.Done()
+						ticket.Leave()
 					}
 					cancel()
 				}
@@ -105,7 +135,7 @@ func TestCancellationRacesWithTheTurn(t *testing.T) {
 		}
 		wg.Wait()
 		if time.Since(start) >= time.Hour {
-			t.Error("a turn was dropped")
+			t.Error("a ticket was dropped")
 		}
 		wantEmpty(t, &q)
 	})

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -38,7 +39,7 @@ func (c *Column) Set(row reflect.Value, value any) error {
 	field := c.at(row)
 	field.SetZero()
 	if err := convert(allocate(field), value); err != nil {
-		return fmt.Errorf("field %s cannot hold %s: %w", c.Field, stmt.Show(value), err)
+		return fmt.Errorf("field %s cannot hold %s: %w", c.Field, errs.Show(value), err)
 	}
 	return nil
 }

@@ -1,12 +1,14 @@
 package schema
 
 import (
-	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -16,7 +18,7 @@ func Mark(version int64) string { return fmt.Sprintf("Added by rowlatch in migra
 
 // Addition is what rowlatch adds to one of the user's tables.
 type Addition struct {
-	Dialect stmt.Dialect
+	Dialect *dialect.Dialect
 	Table   stmt.Table
 	// Columns holds Table.Version, Table.Token, both or neither.
 	Columns []string
@@ -27,7 +29,7 @@ type Addition struct {
 
 // NewAddition returns all that t needs: its version and token columns, and the
 // version trigger if asked for.
-func NewAddition(d stmt.Dialect, t stmt.Table, trigger bool) (Addition, error) {
+func NewAddition(d *dialect.Dialect, t stmt.Table, trigger bool) (Addition, error) {
 	a := Addition{Dialect: d, Table: t, Trigger: trigger}
 	for _, column := range [...]string{t.Version, t.Token} {
 		if column != "" {
@@ -39,10 +41,9 @@ func NewAddition(d stmt.Dialect, t stmt.Table, trigger bool) (Addition, error) {
 		b.Fail(errors.New("the version trigger needs Table.Version"))
 	}
 	if t.Version != "" && d.SameColumn(t.Version, t.Token) {
-		b.Fail(fmt.Errorf("column %s is both Table.Version and Table.Token", stmt.ShowName(t.Version)))
+		b.Fail(fmt.Errorf("column %s is both Table.Version and Table.Token", errs.ShowName(t.Version)))
 	}
-	_, err := b.Query()
-	return a, t.Wrap(err)
+	return a, t.Wrap(b.Query().Err)
 }
 
 // Empty reports whether there is nothing to add.
@@ -63,8 +64,7 @@ func (a Addition) Missing(s *Shape) (Addition, error) {
 	}
 	_, found := s.Triggers[a.triggerName()]
 	missing.Trigger = a.Trigger && !found
-	if missing.Trigger && a.Dialect == stmt.SQLite {
-		// SQLite would accept the trigger, and then fail every update.
+	if missing.Trigger && backendFor(a.Dialect).triggerNeedsKey {
 		for _, name := range a.Table.Key {
 			if _, found := s.Column(name); !found {
 				return Addition{}, noColumn("Key", name)
@@ -88,61 +88,62 @@ func (a Addition) Marked(s *Shape) Addition {
 }
 
 // Up returns the statements that add a. They fail if a column exists already.
-// A constant default changes only the catalog, and MySQL is told to refuse
-// where it would have to rewrite the table.
+// A constant default changes only the catalog.
 func (a Addition) Up() []string {
-	var adds, after []string
-	for _, name := range a.Columns {
-		column, rest := a.Dialect.Quote("", name), " NOT NULL DEFAULT 0"
-		if name == a.Table.Version {
-			rest = " NOT NULL DEFAULT 1"
-		}
-		switch {
-		case a.Dialect == stmt.SQLite:
-			rest = " INTEGER " + a.comment() + rest[1:]
-		case a.Mark == "":
-			rest = " BIGINT" + rest
-		case a.Dialect == stmt.MySQL:
-			rest = " BIGINT" + rest + " COMMENT '" + a.Mark + "'"
-		default:
-			rest = " BIGINT" + rest
-			after = append(after, "COMMENT ON COLUMN "+a.table()+"."+column+" IS '"+a.Mark+"'")
-		}
-		adds = append(adds, "ADD COLUMN "+column+rest)
-	}
-	if a.Dialect == stmt.MySQL && len(adds) > 0 {
-		adds = append(adds, "ALGORITHM=INSTANT")
+	b := backendFor(a.Dialect)
+	var statements []string
+	if len(a.Columns) > 0 {
+		statements = b.addColumns(a)
 	}
 	if a.Trigger {
-		after = append(after, a.createTrigger()...)
+		version := a.Dialect.Quote("", a.Table.Version)
+		statements = append(statements, b.createTrigger(a, version, a.comment()+"COALESCE(OLD."+version+", 0) + 1")...)
 	}
-	return append(a.alter(adds), after...)
+	return statements
 }
 
 // Down returns the statements that remove a.
 func (a Addition) Down() []string {
-	var before, drops []string
-	if a.Trigger {
-		before = a.dropTrigger()
-	}
-	for _, name := range a.Columns {
-		drops = append(drops, "DROP COLUMN "+a.Dialect.Quote("", name))
-	}
-	return append(before, a.alter(drops)...)
-}
-
-// alter makes one statement of actions, except on SQLite, which takes one at a time.
-func (a Addition) alter(actions []string) []string {
-	size := cmp.Or(len(actions), 1)
-	if a.Dialect == stmt.SQLite {
-		size = 1
-	}
+	b := backendFor(a.Dialect)
 	var statements []string
-	for some := range slices.Chunk(actions, size) {
-		statements = append(statements, "ALTER TABLE "+a.table()+" "+strings.Join(some, ", "))
+	if a.Trigger {
+		statements = b.dropTrigger(a)
+	}
+	if len(a.Columns) > 0 {
+		statements = append(statements, b.alter(a, a.actions("DROP", func(string) string { return "" }))...)
 	}
 	return statements
 }
+
+// actions returns a part of ALTER TABLE for each column. definition is given the column's default.
+func (a Addition) actions(verb string, definition func(notNull string) string) (actions []string) {
+	for _, name := range a.Columns {
+		notNull := "NOT NULL DEFAULT 0"
+		if name == a.Table.Version {
+			notNull = "NOT NULL DEFAULT 1"
+		}
+		actions = append(actions, verb+" COLUMN "+a.Dialect.Quote("", name)+definition(notNull))
+	}
+	return actions
+}
+
+// alterAtOnce makes one statement of actions.
+func (a Addition) alterAtOnce(actions []string) []string {
+	return []string{"ALTER TABLE " + a.table() + " " + strings.Join(actions, ", ")}
+}
+
+// triggerName names the version trigger and, on PostgreSQL, its function. Such
+// names are shared by a whole schema, so a hash keeps apart the tables whose
+// names are cut short.
+func (a Addition) triggerName() string {
+	table, column := backendFor(a.Dialect).fold(a.Table.Name, a.Table.Version)
+	sum := sha256.Sum256([]byte(table + "\x00" + column))
+	return fmt.Sprintf("rowlatch_version_%s_%x", strings.ToValidUTF8(table[:min(len(table), 32)], ""), sum[:4])
+}
+
+func (a Addition) trigger() string { return a.Dialect.Quote(a.Table.Schema, a.triggerName()) }
+
+func (a Addition) dropTrigger() []string { return []string{"DROP TRIGGER IF EXISTS " + a.trigger()} }
 
 func (a Addition) table() string { return a.Dialect.Quote(a.Table.Schema, a.Table.Name) }
 

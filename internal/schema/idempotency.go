@@ -1,6 +1,6 @@
 package schema
 
-import "github.com/rowlatch/rowlatch/internal/stmt"
+import "github.com/rowlatch/rowlatch/internal/dialect"
 
 // IdempotencyTable holds a row for each key of package idempotency.
 const IdempotencyTable = "rowlatch_idempotency"
@@ -10,13 +10,10 @@ const IdempotencyTable = "rowlatch_idempotency"
 // The scope and the key are bytes, so that no collation makes two of them
 // equal. result is NULL until the work is complete. Both times are microseconds
 // since 1970 by the database's clock.
-func Idempotency(d stmt.Dialect, schema string) Change {
+func Idempotency(d *dialect.Dialect, schema string) Change {
 	const index = IdempotencyTable + "_expires_at"
 	table := d.Quote(schema, IdempotencyTable)
-	var up []string
-	switch d {
-	case stmt.Postgres:
-		up = []string{`CREATE TABLE IF NOT EXISTS ` + table + ` (
+	postgres := []string{`CREATE TABLE IF NOT EXISTS ` + table + ` (
 	scope         bytea NOT NULL,
 	request_key   bytea NOT NULL,
 	fingerprint   bytea NOT NULL,
@@ -26,9 +23,8 @@ func Idempotency(d stmt.Dialect, schema string) Change {
 	result        bytea,
 	PRIMARY KEY (scope, request_key)
 )`,
-			`CREATE INDEX IF NOT EXISTS ` + index + ` ON ` + table + ` (expires_at)`}
-	case stmt.MySQL:
-		up = []string{`CREATE TABLE IF NOT EXISTS ` + table + ` (
+		`CREATE INDEX IF NOT EXISTS ` + index + ` ON ` + table + ` (expires_at)`}
+	mysql := []string{`CREATE TABLE IF NOT EXISTS ` + table + ` (
 	scope         VARBINARY(255) NOT NULL,
 	request_key   VARBINARY(255) NOT NULL,
 	fingerprint   BINARY(32) NOT NULL,
@@ -39,8 +35,7 @@ func Idempotency(d stmt.Dialect, schema string) Change {
 	PRIMARY KEY (scope, request_key),
 	KEY ` + index + ` (expires_at)
 ) ENGINE=InnoDB`}
-	case stmt.SQLite:
-		up = []string{`CREATE TABLE IF NOT EXISTS ` + table + ` (
+	sqlite := []string{`CREATE TABLE IF NOT EXISTS ` + table + ` (
 	scope         BLOB NOT NULL,
 	request_key   BLOB NOT NULL,
 	fingerprint   BLOB NOT NULL,
@@ -50,10 +45,9 @@ func Idempotency(d stmt.Dialect, schema string) Change {
 	result        BLOB,
 	PRIMARY KEY (scope, request_key)
 )`,
-			`CREATE INDEX IF NOT EXISTS ` + d.Quote(schema, index) + ` ON ` + IdempotencyTable + ` (expires_at)`}
-	}
+		`CREATE INDEX IF NOT EXISTS ` + d.Quote(schema, index) + ` ON ` + IdempotencyTable + ` (expires_at)`}
 	return Change{
-		Up:   up,
+		Up:   dialect.Pick(d, postgres, mysql, sqlite),
 		Down: []string{"DROP TABLE IF EXISTS " + table},
 		Tables: []Table{{
 			Name:    IdempotencyTable,

@@ -1,6 +1,6 @@
 package schema
 
-import "github.com/rowlatch/rowlatch/internal/stmt"
+import "github.com/rowlatch/rowlatch/internal/dialect"
 
 // The tables of package lease. docs/leases.md describes their columns.
 const (
@@ -12,32 +12,28 @@ const (
 // Leases creates the tables of package lease in schema, or in the default one
 // if that is empty. Names are bytes, so no collation can make two of them
 // equal. Times are microseconds since 1970 by the server's clock.
-func Leases(d stmt.Dialect, schema string) Change {
-	name, id, blob := "BLOB", "BLOB", "BLOB"
-	var unique, options string
-	switch d {
-	case stmt.Postgres:
-		name, id, blob = "BYTEA", "BYTEA", "BYTEA"
-		// This makes holder a key column, so that a change of holder conflicts
-		// with a guard's FOR KEY SHARE while a renewal does not.
-		unique = ",\n\tUNIQUE (name, slot, holder)"
-		options = " WITH (fillfactor = 70)"
-	case stmt.MySQL:
-		name, id = "VARBINARY(1024)", "VARBINARY(16)"
-		options = " ENGINE = InnoDB ROW_FORMAT = DYNAMIC"
-	case stmt.SQLite:
-		options = " WITHOUT ROWID"
+func Leases(d *dialect.Dialect, schema string) Change {
+	type layout struct {
+		name, id, blob, unique, options string
+		guards                          bool
 	}
+	l := dialect.Pick(d,
+		// UNIQUE makes holder a key column, so that a change of holder conflicts
+		// with a guard's FOR KEY SHARE while a renewal does not.
+		layout{"BYTEA", "BYTEA", "BYTEA", ",\n\tUNIQUE (name, slot, holder)", " WITH (fillfactor = 70)", false},
+		// InnoDB locks whole rows, so guards lock a copy of the holder that no renewal writes.
+		layout{"VARBINARY(1024)", "VARBINARY(16)", "BLOB", "", " ENGINE = InnoDB ROW_FORMAT = DYNAMIC", true},
+		layout{"BLOB", "BLOB", "BLOB", "", " WITHOUT ROWID", false})
 
 	var c Change
 	create := func(table, body string, columns ...string) {
 		quoted := d.Quote(schema, table)
-		c.Up = append(c.Up, "CREATE TABLE IF NOT EXISTS "+quoted+" ("+body+"\n)"+options)
+		c.Up = append(c.Up, "CREATE TABLE IF NOT EXISTS "+quoted+" ("+body+"\n)"+l.options)
 		c.Down = append(c.Down, "DROP TABLE IF EXISTS "+quoted)
 		c.Tables = append(c.Tables, Table{Name: table, Columns: columns})
 	}
 	create(LeasesTable, `
-	name `+name+` NOT NULL,
+	name `+l.name+` NOT NULL,
 	slot INTEGER NOT NULL,
 	slots INTEGER NOT NULL DEFAULT 1,
 	state SMALLINT NOT NULL DEFAULT 0,
@@ -45,26 +41,25 @@ func Leases(d stmt.Dialect, schema string) Change {
 	acquired_at BIGINT NOT NULL DEFAULT 0,
 	kept_until BIGINT NOT NULL DEFAULT 0,
 	expires_at BIGINT NOT NULL DEFAULT 0,
-	holder `+id+`,
-	owner `+blob+`,
-	secret `+blob+`,
-	metadata `+blob+`,
-	PRIMARY KEY (name, slot)`+unique,
+	holder `+l.id+`,
+	owner `+l.blob+`,
+	secret `+l.blob+`,
+	metadata `+l.blob+`,
+	PRIMARY KEY (name, slot)`+l.unique,
 		"name", "slot", "slots", "state", "token", "acquired_at", "kept_until", "expires_at", "holder", "owner", "secret", "metadata")
 	create(LeaseWaitersTable, `
-	name `+name+` NOT NULL,
-	waiter `+id+` NOT NULL,
+	name `+l.name+` NOT NULL,
+	waiter `+l.id+` NOT NULL,
 	since BIGINT NOT NULL,
 	expires_at BIGINT NOT NULL,
-	owner `+blob+`,
+	owner `+l.blob+`,
 	PRIMARY KEY (name, waiter)`,
 		"name", "waiter", "since", "expires_at", "owner")
-	if d == stmt.MySQL {
-		// InnoDB locks whole rows, so guards lock a copy of the holder that no renewal writes.
+	if l.guards {
 		create(LeaseGuardsTable, `
-	name `+name+` NOT NULL,
+	name `+l.name+` NOT NULL,
 	slot INTEGER NOT NULL,
-	holder `+id+`,
+	holder `+l.id+`,
 	PRIMARY KEY (name, slot)`,
 			"name", "slot", "holder")
 	}

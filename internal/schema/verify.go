@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Verify returns each way in which the database differs from a.Table, with the
@@ -22,14 +22,9 @@ func (a Addition) Verify(ctx context.Context, h *conn.Handle) (problems []error,
 	if err != nil {
 		return nil, err
 	}
-	c, err := catalogFor(a.Dialect, t.Schema, t.Name)
-	if err != nil {
-		return nil, err
-	}
-
 	problems = absent(s, "Key", t.Key)
 	if len(problems) == 0 {
-		unique, err := a.keyIsUnique(ctx, h, c)
+		unique, err := a.keyIsUnique(ctx, h, s.catalog)
 		if err != nil {
 			return nil, err
 		}
@@ -44,13 +39,13 @@ func (a Addition) Verify(ctx context.Context, h *conn.Handle) (problems []error,
 			problems = append(problems, err)
 		}
 	}
-	problems = append(problems, absent(s, "Scope", tested(nil, t.Scope))...)
+	problems = append(problems, absent(s, "Scope", t.ScopeColumns())...)
 	if _, found := s.Triggers[a.triggerName()]; a.Trigger && !found {
-		problems = append(problems, fmt.Errorf("the version trigger %s does not exist, or this account may not see it", stmt.ShowName(a.triggerName())))
+		problems = append(problems, fmt.Errorf("the version trigger %s does not exist, or this account may not see it", errs.ShowName(a.triggerName())))
 	}
-	if a.Dialect == stmt.MySQL {
+	if s.catalog.engine.SQL != "" {
 		var engine string
-		if _, err := h.Read(ctx, c.engine, conn.Into(&engine)); err != nil {
+		if _, err := h.Read(ctx, s.catalog.engine, conn.Into(&engine)); err != nil {
 			return nil, err
 		}
 		if engine != "" {
@@ -75,25 +70,6 @@ func (a Addition) keyIsUnique(ctx context.Context, h *conn.Handle, c catalog) (b
 	return len(indexes) > len(unfit), err
 }
 
-// tested appends to columns those that conditions read.
-func tested(columns []string, conditions []*stmt.Spec) []string {
-	for _, s := range conditions {
-		names := []string{s.Column}
-		for _, v := range append([]any{s.Value}, s.Values...) {
-			if e, ok := v.(stmt.Expr); ok {
-				names = append(names, e.Columns()...)
-			}
-		}
-		for _, name := range names {
-			if name != "" && !slices.Contains(columns, name) {
-				columns = append(columns, name)
-			}
-		}
-		columns = tested(columns, s.Of)
-	}
-	return columns
-}
-
 func absent(s *Shape, field string, names []string) (problems []error) {
 	for _, name := range names {
 		if _, found := s.Column(name); !found {
@@ -104,7 +80,7 @@ func absent(s *Shape, field string, names []string) (problems []error) {
 }
 
 func noColumn(field, name string) error {
-	return fmt.Errorf("column %s of Table.%s does not exist", stmt.ShowName(name), field)
+	return fmt.Errorf("column %s of Table.%s does not exist", errs.ShowName(name), field)
 }
 
 // field says which field of the table names one of a.Columns.
@@ -119,16 +95,16 @@ func (a Addition) field(column string) string {
 // bits of versions in days, and a lease's token is a time in microseconds.
 func (a Addition) checkType(c Column) error {
 	field, need := a.field(c.Name), "BIGINT"
-	fits := c.Type == "bigint" || a.Dialect == stmt.SQLite && strings.Contains(c.Type, "int")
+	fits := c.Type == "bigint" || backendFor(a.Dialect).wideIntegers && strings.Contains(c.Type, "int")
 	if field == "Version" {
 		need = "INTEGER or BIGINT"
 		fits = fits || c.Type == "integer" || c.Type == "int"
 	}
 	switch {
 	case c.Generated:
-		return fmt.Errorf("column %s of Table.%s is generated, and cannot be written", stmt.ShowName(c.Name), field)
+		return fmt.Errorf("column %s of Table.%s is generated, and cannot be written", errs.ShowName(c.Name), field)
 	case !fits:
-		return fmt.Errorf("column %s of Table.%s has type %s, expected %s", stmt.ShowName(c.Name), field, stmt.ShowName(c.Type), need)
+		return fmt.Errorf("column %s of Table.%s has type %s, expected %s", errs.ShowName(c.Name), field, errs.ShowName(c.Type), need)
 	}
 	return nil
 }

@@ -1,9 +1,16 @@
+// Package stmt turns tables and clauses into SQL. It does no I/O.
+//
+// A [Builder] writes one statement, binding every value and quoting every
+// name. A [Plan] is a table and its clauses, checked and sorted by role, from
+// which the guarded statements are built.
 package stmt
 
 import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // MaxArgs is the most values that one statement binds, a little under the
@@ -14,11 +21,20 @@ const MaxArgs = 32000
 type Query struct {
 	SQL  string
 	Args []any
+	// Err says why the statement could not be built. It is then never sent.
+	Err error
+	// Lookup marks a read by key that takes no lock. An adapter may send it with
+	// other callers' lookups, and scan its rows on another goroutine, though never
+	// after the call has returned. After group.ErrEjected, send it again unmarked.
+	Lookup bool
 }
+
+// Text returns a statement that is written out in full.
+func Text(sql string, args ...any) Query { return Query{SQL: sql, Args: args} }
 
 // Builder writes one statement. It keeps the first error for [Builder.Query].
 type Builder struct {
-	Dialect Dialect
+	Dialect *dialect.Dialect
 
 	text strings.Builder
 	args []any
@@ -26,7 +42,7 @@ type Builder struct {
 }
 
 // New returns an empty Builder.
-func New(d Dialect) *Builder {
+func New(d *dialect.Dialect) *Builder {
 	b := &Builder{Dialect: d, args: make([]any, 0, 6)}
 	b.text.Grow(192)
 	return b
@@ -49,7 +65,7 @@ func (b *Builder) Sep(index int, sep string) *Builder {
 // Name appends a quoted identifier.
 func (b *Builder) Name(name string) *Builder {
 	b.Fail(b.Dialect.CheckName(name))
-	q := b.Dialect.quote()
+	q := b.Dialect.QuoteMark
 	return b.SQL(q).SQL(strings.ReplaceAll(name, q, q+q)).SQL(q)
 }
 
@@ -71,7 +87,7 @@ func (b *Builder) Table(schema, name string) *Builder {
 
 // Arg binds v and appends its placeholder.
 func (b *Builder) Arg(v any) *Builder {
-	if b.Dialect == Postgres {
+	if b.Dialect.NumberedArgs {
 		b.args = append(b.args, untruncated(v))
 		return b.SQL("$").SQL(strconv.Itoa(len(b.args)))
 	}
@@ -87,6 +103,36 @@ func (b *Builder) Args(values ...any) *Builder {
 	return b
 }
 
+// Fill appends one of a dialect's fragments, with the quoted column in place of
+// each {c} and with v bound in place of each {v}.
+func (b *Builder) Fill(fragment, column string, v any) *Builder {
+	for {
+		before, after, found := strings.Cut(fragment, "{")
+		if b.SQL(before); !found {
+			return b
+		}
+		if after[0] == 'c' {
+			b.Name(column)
+		} else {
+			b.Arg(v)
+		}
+		fragment = after[len("c}"):]
+	}
+}
+
+// KeyIn appends the test that columns equal one of keys, which is not empty.
+func (b *Builder) KeyIn(columns []string, keys [][]any) *Builder {
+	left, right := "(", ")"
+	if len(columns) == 1 {
+		left, right = "", ""
+	}
+	b.SQL(left).Names(columns).SQL(right).SQL(" IN (")
+	for i, key := range keys {
+		b.Sep(i, ", ").SQL(left).Args(key...).SQL(right)
+	}
+	return b.SQL(")")
+}
+
 // Fail makes the statement fail with err, unless err is nil or it has failed already.
 func (b *Builder) Fail(err error) {
 	if b.err == nil {
@@ -94,13 +140,10 @@ func (b *Builder) Fail(err error) {
 	}
 }
 
-// Query returns the statement, or the first error met in building it.
-func (b *Builder) Query() (Query, error) {
+// Query returns the statement, with the first error met in building it.
+func (b *Builder) Query() Query {
 	if len(b.args) > MaxArgs {
 		b.Fail(fmt.Errorf("%d values in one statement, and the limit is %d", len(b.args), MaxArgs))
 	}
-	if b.err != nil {
-		return Query{}, b.err
-	}
-	return Query{SQL: b.text.String(), Args: b.args}, nil
+	return Query{SQL: b.text.String(), Args: b.args, Err: b.err}
 }

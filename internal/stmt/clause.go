@@ -1,6 +1,10 @@
 package stmt
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/rowlatch/rowlatch/internal/errs"
+)
 
 // Clause is the underlying type of rowlatch.Clause. Its field is unexported so
 // that users can neither build nor open one.
@@ -46,7 +50,18 @@ const (
 	KindReturning                  // Column is scanned into Value after the write
 	KindOrder                      // sorts by Column
 	KindLimit                      // Value is the most rows, an int
-	KindOption                     // Name and Value mean something to one package
+	KindOption                     // Value means something to one package
+)
+
+// The kinds of clause that operations accept.
+const (
+	Changes = KindSet | KindAdd | KindStamp
+	Tests   = KindGuard | KindExternal | KindScope // any statement on existing rows takes these
+
+	UpdateClauses    = Changes | Tests | KindReturning
+	UpdateAllClauses = Changes | Tests | KindOrder | KindLimit
+	DeleteClauses    = KindStamp | Tests | KindReturning
+	InsertClauses    = KindSet | KindStamp | KindExternal | KindReturning
 )
 
 // Op is a guard's comparison.
@@ -75,18 +90,6 @@ const (
 	RoleToken
 )
 
-// Rank orders refusals: the lowest is reported. A refusing external guard, and
-// then a missing row, come before them all.
-type Rank uint8
-
-// The ranks.
-const (
-	RankToken Rank = iota + 1
-	RankStatus
-	RankVersion
-	RankCondition
-)
-
 // Spec is the meaning of a clause.
 type Spec struct {
 	Name string // the constructor, for messages: "AtLeast", "optimistic.Version"
@@ -95,7 +98,7 @@ type Spec struct {
 	Kind Kind
 	Op   Op
 	Role Role
-	Rank Rank
+	Rank errs.Kind // of its refusal, which decides between guards that both refuse
 	Desc bool
 
 	Column string
@@ -127,12 +130,3 @@ type External interface {
 	// Refuse returns the error for a condition that was false.
 	Refuse() error
 }
-
-// Sentinel is the type of the errors that stand for a kind of refusal, so that
-// an observer can be told which guard refused without knowing every package.
-type Sentinel struct {
-	Guard string
-	Text  string
-}
-
-func (s *Sentinel) Error() string { return s.Text }

@@ -38,42 +38,22 @@ func isNaN(v any) bool {
 	return ok && math.IsNaN(f)
 }
 
-// compare appends "column op v", and what keeps it from passing by coercion.
-// MySQL and MariaDB compare text with a number by the digits that it starts
-// with, so that "1abc" is 1 and any word is 0. Strict mode stops only some
-// statements that do so. On SQLite all text is greater than any number.
+// compare appends "column op v", and what keeps it from passing by coercion
+// between text and numbers.
 func (b *Builder) compare(column string, op Op, v any) *Builder {
-	b.Name(column).SQL(operators[op]).Value(v)
-	if b.Dialect == Postgres {
+	d := b.Dialect
+	if b.Name(column).SQL(operators[op]).Value(v); d.NotNumber == "" {
 		return b
 	}
 	switch plain := Plain(v).(type) {
 	case string:
 		if isWord(plain) {
-			b.notNumeric(column)
+			b.Fill(d.NotNumber, column, nil)
 		}
 	case int64, uint64, float64:
-		if b.Dialect == MySQL && op == Equal {
-			b.SQL(" AND (CHARSET(").Name(column).SQL(") = 'binary' OR CONCAT(").Name(column).SQL(") = ").Arg(fmt.Sprint(plain)).SQL(")")
+		if op == Equal && d.SameDigits != "" {
+			b.Fill(d.SameDigits, column, fmt.Sprint(plain))
 		}
 	}
 	return b
-}
-
-// notNumeric appends a test that column does not hold a number. On MySQL, text
-// and bytes keep their character set through CONCAT. Of the other types, dates,
-// times, UUIDs, addresses and JSON strings are rightly compared with text, and
-// show by their punctuation.
-func (b *Builder) notNumeric(column string) {
-	switch c := b.Dialect.Quote("", column); b.Dialect {
-	case MySQL:
-		text := "CONCAT(" + c + ")"
-		b.SQL(" AND (CHARSET(" + text + ") = CHARSET(" + c + ")")
-		for _, pattern := range [...]string{`_%-%`, `%:%`, `%.%.%`, `"%`} {
-			b.SQL(" OR " + text + " LIKE '" + pattern + "'")
-		}
-		b.SQL(")")
-	case SQLite:
-		b.SQL(" AND typeof(" + c + ") IN ('text', 'blob')")
-	}
 }

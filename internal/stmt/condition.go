@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 var operators = [...]string{Equal: " = ", Less: " < ", Greater: " > ", AtLeast: " >= ", AtMost: " <= "}
@@ -25,7 +28,7 @@ func (t *Table) checkConditions(specs []*Spec) error {
 func (t *Table) checkClause(s *Spec) error {
 	if err := t.clauseProblem(s); err != nil {
 		if s.Column != "" {
-			return fmt.Errorf("%s(%s): %w", s.Name, Show(s.Column), err)
+			return fmt.Errorf("%s(%s): %w", s.Name, errs.Show(s.Column), err)
 		}
 		return fmt.Errorf("%s: %w", s.Name, err)
 	}
@@ -58,8 +61,7 @@ func (t *Table) clauseProblem(s *Spec) error {
 	case slices.ContainsFunc(s.Values, isList):
 		return errors.New("a value is a slice: spread it, as in In(column, values...)")
 	}
-	var anyLength Dialect
-	return anyLength.CheckName(t.column(s))
+	return dialect.CheckName(t.column(s))
 }
 
 // operand appends the column that s tests.
@@ -89,8 +91,8 @@ func (t *Table) Condition(b *Builder, s *Spec) {
 			b.Sep(i, ", ").Value(v)
 		}
 		b.SQL(")")
-		if b.Dialect == MySQL && slices.ContainsFunc(s.Values, isWord) {
-			b.notNumeric(s.Column)
+		if test := b.Dialect.NotNumberInList; test != "" && slices.ContainsFunc(s.Values, isWord) {
+			b.Fill(test, s.Column, nil)
 		}
 	case s.Op == IsNull, s.Op == Equal && IsNil(s.Value):
 		t.operand(b, s).SQL(" IS NULL")
@@ -107,16 +109,38 @@ func (t *Table) comparison(b *Builder, s *Spec, op Op) *Builder {
 	if s.Role != 0 {
 		return t.operand(b, s).SQL(operators[op]).Value(s.Value)
 	}
-	if b.Dialect == SQLite {
+	if b.Dialect.TimeAsText {
 		if isTime(s.Value) {
-			return b.julian(Col(s.Column)).SQL(operators[op]).julian(s.Value.(Expr))
+			return b.instant(Col(s.Column)).SQL(operators[op]).instant(s.Value.(Expr))
 		}
 		// The driver can also be told to store times as integers, which sort as they are.
 		if at, ok := Plain(s.Value).(time.Time); ok && op != Equal {
-			b.SQL("CASE typeof(").Name(s.Column).SQL(") WHEN 'text' THEN ").julian(Col(s.Column)).SQL(operators[op])
+			b.SQL("CASE typeof(").Name(s.Column).SQL(") WHEN 'text' THEN ").instant(Col(s.Column)).SQL(operators[op])
 			b.SQL("julianday(").Arg(at.UTC().Format(time.RFC3339Nano)).SQL(") ELSE ")
 			return b.compare(s.Column, op, s.Value).SQL(" END")
 		}
 	}
 	return b.compare(s.Column, op, s.Value)
+}
+
+// ScopeColumns returns the columns that decide whether a row is within the scope.
+func (t *Table) ScopeColumns() []string { return t.tested(nil, t.Scope) }
+
+// tested appends to columns those that conditions read.
+func (t *Table) tested(columns []string, conditions []*Spec) []string {
+	for _, s := range conditions {
+		names := []string{t.column(s)}
+		for _, v := range append([]any{s.Value}, s.Values...) {
+			if e, ok := v.(Expr); ok {
+				names = append(names, e.columns()...)
+			}
+		}
+		for _, name := range names {
+			if name != "" && !slices.Contains(columns, name) {
+				columns = append(columns, name)
+			}
+		}
+		columns = t.tested(columns, s.Of)
+	}
+	return columns
 }

@@ -8,6 +8,9 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Expr is a value that the server computes: a column or the time, plus terms.
@@ -29,24 +32,40 @@ func (e Expr) Plus(term any) Expr {
 	return e
 }
 
-// Columns returns the columns that e reads.
-func (e Expr) Columns() []string {
+// Shown renders e for a message.
+func (e Expr) Shown() errs.Shown {
+	text := "now"
+	if !e.now {
+		text = errs.ShowName(e.column)
+	}
+	for _, term := range e.terms {
+		if d, ok := term.(time.Duration); ok {
+			text += " + " + d.String()
+		} else {
+			text += " + " + errs.Show(term)
+		}
+	}
+	return errs.Shown(text)
+}
+
+// columns returns the columns that e reads.
+func (e Expr) columns() []string {
 	var columns []string
 	if !e.now {
 		columns = append(columns, e.column)
 	}
 	for _, term := range e.terms {
 		if term, ok := term.(Expr); ok {
-			columns = append(columns, term.Columns()...)
+			columns = append(columns, term.columns()...)
 		}
 	}
 	return columns
 }
 
 // reads reports whether the value v depends on column.
-func reads(d Dialect, v any, column string) bool {
+func reads(d *dialect.Dialect, v any, column string) bool {
 	e, ok := v.(Expr)
-	return ok && slices.ContainsFunc(e.Columns(), func(c string) bool { return d.SameColumn(c, column) })
+	return ok && slices.ContainsFunc(e.columns(), func(c string) bool { return d.SameColumn(c, column) })
 }
 
 // isTime reports whether v is an expression known to yield a time.
@@ -64,53 +83,48 @@ func (b *Builder) Value(v any) *Builder {
 	switch {
 	case !ok:
 		return b.Arg(v)
-	case b.Dialect == SQLite && isTime(e):
-		return b.SQL("strftime('%Y-%m-%d %H:%M:%f', ").julian(e).SQL(")")
-	case !e.now:
-		b.Name(e.column)
-	case b.Dialect == Postgres:
-		b.SQL("statement_timestamp()")
-	default:
-		b.SQL("NOW(6)")
+	case isTime(e) && b.Dialect.TimeAsText:
+		return b.SQL("strftime('%Y-%m-%d %H:%M:%f', ").instant(e).SQL(")")
+	case isTime(e):
+		return b.instant(e)
 	}
+	b.Name(e.column)
 	for _, term := range e.terms {
-		if isTime(e) {
-			b.interval(term)
-		} else {
-			b.SQL(" + ").number(term)
-		}
+		b.SQL(" + ").number(term)
 	}
 	return b
 }
 
-func (b *Builder) interval(term any) {
-	d, ok := term.(time.Duration)
-	switch {
-	case !ok:
-		b.Fail(fmt.Errorf("only a time.Duration can be added to a time, not %T", term))
-	case b.Dialect == Postgres:
-		b.SQL(" + ").Arg(d.Microseconds()).SQL("::bigint * interval '1 microsecond'")
-	case b.Dialect == MySQL:
-		b.SQL(" + INTERVAL ").Arg(d.Microseconds()).SQL(" MICROSECOND")
-	default:
-		b.SQL(" + ").Arg(d.Hours() / 24)
+// instant appends a time in the form in which the server adds to it and compares it.
+func (b *Builder) instant(e Expr) *Builder {
+	if e.now {
+		b.SQL(b.Dialect.Now)
+	} else {
+		b.Fill(b.Dialect.TimeColumn, e.column, nil)
 	}
+	for _, term := range e.terms {
+		d, ok := term.(time.Duration)
+		if !ok {
+			b.Fail(fmt.Errorf("only a time.Duration can be added to a time, not %T", term))
+		}
+		b.Fill(b.Dialect.Interval, "", d.Microseconds())
+	}
+	return b
 }
 
 var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
 
 // number appends an operand of an addition. A decimal type reaches the server
-// as text, which MySQL and MariaDB would add in floating point, and of which
-// SQLite would take whatever prefix looks like a number.
+// as text, of which SQLite would take whatever prefix looks like a number.
 func (b *Builder) number(v any) {
 	_, isText := Plain(v).(string)
 	switch {
 	case IsNil(v):
 		b.Fail(errors.New("cannot add nil"))
 	case !addable(v):
-		b.Fail(fmt.Errorf("cannot add %s: it is not a number", Show(v)))
-	case isText && b.Dialect == MySQL:
-		b.SQL("CAST(").Arg(v).SQL(" AS DECIMAL(65,30))")
+		b.Fail(fmt.Errorf("cannot add %s: it is not a number", errs.Show(v)))
+	case isText:
+		b.Fill(b.Dialect.Decimal, "", v)
 	default:
 		b.Value(v)
 	}
@@ -143,24 +157,6 @@ func (b *Builder) summand(v any) *Builder {
 	b.SQL("COALESCE(").Name(e.column).SQL(", 0)")
 	for _, term := range e.terms {
 		b.SQL(" + ").summand(term)
-	}
-	return b
-}
-
-// julian appends a time as SQLite's day number. SQLite keeps times as text,
-// which does not sort by instant. The second form is what time.Time.String
-// writes, the driver's default: "2006-01-02 15:04:05.9 -0700 MST".
-func (b *Builder) julian(e Expr) *Builder {
-	if e.now {
-		b.SQL("julianday('now')")
-	} else {
-		b.Fail(b.Dialect.CheckName(e.column))
-		c := b.Dialect.Quote("", e.column)
-		end := "19 + instr(substr(" + c + ", 20), ' ')"
-		b.SQL(fmt.Sprintf("COALESCE(julianday(%[1]s, 'auto'), julianday(substr(%[1]s, 1, %[2]s + 3) || ':' || substr(%[1]s, %[2]s + 4, 2)))", c, end))
-	}
-	for _, term := range e.terms {
-		b.interval(term)
 	}
 	return b
 }

@@ -1,16 +1,18 @@
 package stmt
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Plan is a table and the clauses of one call, checked and sorted by role.
 type Plan struct {
 	Table   // its Scope includes the call's own
-	Dialect Dialect
+	Dialect *dialect.Dialect
 
 	Changes   []*Spec // sets, adds and stamps
 	Guards    []*Spec // guards and stamps, by rank
@@ -23,11 +25,8 @@ type Plan struct {
 	Scoped    bool  // the call has a scope of its own
 }
 
-// Tests are the kinds of clause that any statement on existing rows accepts.
-const Tests = KindGuard | KindExternal | KindScope
-
 // NewPlan checks clauses for the operation op, which accepts the kinds in accept.
-func NewPlan[C AnyClause](d Dialect, t Table, op string, accept Kind, clauses []C) (*Plan, error) {
+func NewPlan[C AnyClause](d *dialect.Dialect, t Table, op string, accept Kind, clauses []C) (*Plan, error) {
 	p := &Plan{Table: t, Dialect: d}
 	for _, c := range clauses {
 		s := Open(c)
@@ -38,8 +37,20 @@ func NewPlan[C AnyClause](d Dialect, t Table, op string, accept Kind, clauses []
 			return nil, t.Wrap(err)
 		}
 	}
-	slices.SortStableFunc(p.Guards, func(a, b *Spec) int { return cmp.Compare(a.Rank, b.Rank) })
 	return p, nil
+}
+
+// With returns a copy of p with further clauses, which a mechanism adds to its caller's.
+func (p *Plan) With(specs ...*Spec) (*Plan, error) {
+	c := *p
+	c.Changes, c.Guards, c.Returning = slices.Clip(p.Changes), slices.Clip(p.Guards), slices.Clip(p.Returning)
+	c.External, c.Order, c.Options = slices.Clip(p.External), slices.Clip(p.Order), slices.Clip(p.Options)
+	for _, s := range specs {
+		if err := c.add(s); err != nil {
+			return nil, p.Wrap(err)
+		}
+	}
+	return &c, nil
 }
 
 func (p *Plan) add(s *Spec) error {
@@ -50,10 +61,10 @@ func (p *Plan) add(s *Spec) error {
 	case KindSet, KindAdd:
 		return p.addChange(s)
 	case KindStamp:
-		p.Guards = append(p.Guards, s)
+		p.addGuard(s)
 		return p.addChange(s)
 	case KindGuard:
-		p.Guards = append(p.Guards, s)
+		p.addGuard(s)
 	case KindExternal:
 		p.External = append(p.External, s)
 	case KindScope:
@@ -73,6 +84,14 @@ func (p *Plan) add(s *Spec) error {
 	return nil
 }
 
+func (p *Plan) addGuard(s *Spec) {
+	i := len(p.Guards)
+	for i > 0 && p.Guards[i-1].Rank > s.Rank {
+		i--
+	}
+	p.Guards = slices.Insert(p.Guards, i, s)
+}
+
 func (p *Plan) addChange(s *Spec) error {
 	column := p.column(s)
 	switch {
@@ -80,11 +99,11 @@ func (p *Plan) addChange(s *Spec) error {
 		p.Bump = s
 		return nil
 	case p.Dialect.SameColumn(column, p.Version):
-		return fmt.Errorf("%s(%s): rowlatch sets the version column itself", s.Name, Show(column))
+		return fmt.Errorf("%s(%s): rowlatch sets the version column itself", s.Name, errs.Show(column))
 	case s.Role != RoleToken && p.Dialect.SameColumn(column, p.Token):
-		return fmt.Errorf("%s(%s): the token column is set by fencedwrite", s.Name, Show(column))
+		return fmt.Errorf("%s(%s): the token column is set by fencedwrite", s.Name, errs.Show(column))
 	case p.Change(column) != nil:
-		return fmt.Errorf("column %s is changed twice", ShowName(column))
+		return fmt.Errorf("column %s is changed twice", errs.ShowName(column))
 	}
 	p.Changes = append(p.Changes, s)
 	return nil
@@ -109,6 +128,9 @@ func (p *Plan) Ready() error {
 	}
 	return nil
 }
+
+// From appends " FROM " and the table.
+func (p *Plan) From(b *Builder) *Builder { return b.SQL(" FROM ").Table(p.Schema, p.Name) }
 
 // Where appends " WHERE ", the key of row unless that is the zero RowID, the
 // scope, and each group of guards. It appends nothing if there is no test.
@@ -145,10 +167,4 @@ func (p *Plan) OrderBy(b *Builder) *Builder {
 		b.SQL(" LIMIT ").Arg(int64(p.Limit))
 	}
 	return b
-}
-
-// Select reads columns of one row within the scope.
-func (p *Plan) Select(row RowID, columns []string, lock LockMode) (Query, error) {
-	b := New(p.Dialect).SQL("SELECT ").Names(columns).SQL(" FROM ").Table(p.Schema, p.Name)
-	return p.Where(b, row).SQL(p.Dialect.Lock(lock)).Query()
 }

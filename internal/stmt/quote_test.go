@@ -6,6 +6,8 @@ import (
 	"unicode"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
@@ -32,19 +34,20 @@ func FuzzQuote(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		for _, d := range []stmt.Dialect{stmt.Postgres, stmt.MySQL, stmt.SQLite} {
-			q, err := stmt.New(d).Name(name).SQL(" end").Query()
+		for _, d := range dialect.All {
+			q := stmt.New(d).Name(name).SQL(" end").Query()
+			err := q.Err
 			if (err != nil) != (d.CheckName(name) != nil) {
-				t.Fatalf("%v: %q: %v", d, name, err)
+				t.Fatalf("%v: %q: %v", d.Name, name, err)
 			}
 			if err != nil {
 				continue
 			}
 			if got, rest := unquote(q.SQL); got != name || rest != " end" || q.SQL != d.Quote("", name)+rest {
-				t.Errorf("%v reads %s as %q, then %q", d, q.SQL, got, rest)
+				t.Errorf("%v reads %s as %q, then %q", d.Name, q.SQL, got, rest)
 			}
 		}
-		if shown := stmt.ShowName(name) + stmt.Show(name); strings.ContainsFunc(shown, unicode.IsControl) {
+		if shown := errs.ShowName(name) + errs.Show(name); strings.ContainsFunc(shown, unicode.IsControl) {
 			t.Errorf("%q is shown as %q", name, shown)
 		}
 	})
@@ -58,7 +61,7 @@ func FuzzColumnOnServers(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-			d := stmt.Dialect(db.Dialect)
+			d := dialect.Of(db.Dialect)
 			if d.CheckName(name) != nil {
 				return
 			}

@@ -6,6 +6,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Definition is the underlying type of rowlatch.Table.
@@ -54,25 +57,24 @@ func Resolve[T Definition[C], C AnyClause](table T) (Table, error) {
 }
 
 func (t *Table) check() error {
-	var anyLength Dialect
 	for _, f := range [...][2]string{{"Schema", t.Schema}, {"Name", t.Name}, {"Version", t.Version}, {"Token", t.Token}} {
 		if f[1] == "" {
 			continue
 		}
-		if err := anyLength.CheckName(f[1]); err != nil {
+		if err := dialect.CheckName(f[1]); err != nil {
 			return fmt.Errorf("in Table.%s: %w", f[0], err)
 		}
 	}
 	for i, column := range t.Key {
-		if err := anyLength.CheckName(column); err != nil {
+		if err := dialect.CheckName(column); err != nil {
 			return fmt.Errorf("Table.Key: %w", err)
 		}
 		if slices.Contains(t.Key[:i], column) || column == t.Version || column == t.Token {
-			return fmt.Errorf("column %s stands twice among Table.Key, Version and Token", ShowName(column))
+			return fmt.Errorf("column %s stands twice among Table.Key, Version and Token", errs.ShowName(column))
 		}
 	}
 	if t.Version != "" && t.Version == t.Token {
-		return fmt.Errorf("column %s is both Table.Version and Table.Token", ShowName(t.Version))
+		return fmt.Errorf("column %s is both Table.Version and Table.Token", errs.ShowName(t.Version))
 	}
 	if err := t.checkConditions(t.Scope); err != nil {
 		return fmt.Errorf("Table.Scope: %w", err)
@@ -83,9 +85,9 @@ func (t *Table) check() error {
 // String returns the table's name for a message.
 func (t *Table) String() string {
 	if t.Schema != "" {
-		return ShowName(t.Schema) + "." + ShowName(t.Name)
+		return errs.ShowName(t.Schema) + "." + errs.ShowName(t.Name)
 	}
-	return ShowName(t.Name)
+	return errs.ShowName(t.Name)
 }
 
 // Wrap returns err as "rowlatch: accounts: err", or nil if err is nil.
@@ -93,7 +95,7 @@ func (t *Table) Wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return Wrap(t.String(), err)
+	return errs.Wrap(t.String(), err)
 }
 
 // column returns the column that s is about.
@@ -127,7 +129,7 @@ func (t *Table) Row(key any) (RowID, error) {
 	}
 	for i, v := range values {
 		if problem := keyProblem(v); problem != "" {
-			return RowID{}, t.Wrap(fmt.Errorf("key %s is %s", ShowName(t.Key[i]), problem))
+			return RowID{}, t.Wrap(fmt.Errorf("key %s is %s", errs.ShowName(t.Key[i]), problem))
 		}
 	}
 	return RowID{Table: t.String(), Columns: t.Key, Values: values}, nil
@@ -158,7 +160,7 @@ func (r RowID) String() string {
 	var b strings.Builder
 	b.WriteString(r.Table)
 	for i := range min(len(r.Columns), len(r.Values)) {
-		fmt.Fprintf(&b, " %s=%s", ShowName(r.Columns[i]), Show(r.Values[i]))
+		fmt.Fprintf(&b, " %s=%s", errs.ShowName(r.Columns[i]), errs.Show(r.Values[i]))
 	}
 	return b.String()
 }
@@ -168,5 +170,5 @@ func (r RowID) Wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return Wrap(r.String(), err)
+	return errs.Wrap(r.String(), err)
 }

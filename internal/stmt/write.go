@@ -4,42 +4,49 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // Update is UPDATE t SET changes WHERE key AND scope AND guards.
-func (p *Plan) Update(row RowID) (Query, error) {
+func (p *Plan) Update(row RowID) Query {
 	b := p.update(New(p.Dialect))
 	return p.returning(p.Where(b, row, p.Guards, p.External)).Query()
 }
 
 // UpdateAll updates the rows that pass the guards, up to the limit.
-func (p *Plan) UpdateAll() (Query, error) {
+func (p *Plan) UpdateAll() Query {
 	b := New(p.Dialect)
 	switch {
 	case len(p.Guards) == 0 && !p.Scoped:
-		return Query{}, errors.New("UpdateAll needs a condition")
-	case p.Dialect == MySQL:
+		return Query{Err: errors.New("UpdateAll needs a condition")}
+	case p.Dialect.UpdateLimit, p.Limit == 0 && len(p.Order) == 0:
 		return p.OrderBy(p.Where(p.update(b), RowID{}, p.Guards, p.External)).Query()
-	case p.Limit == 0 && len(p.Order) == 0:
-		return p.Where(p.update(b), RowID{}, p.Guards, p.External).Query()
 	}
 	// As a plain subquery the pick could run more than once, and pass the limit.
-	b.SQL("WITH rowlatch_picked AS MATERIALIZED (SELECT ").Names(p.Key).SQL(" FROM ").Table(p.Schema, p.Name)
-	p.OrderBy(p.Where(b, RowID{}, p.Guards, p.External)).SQL(p.Dialect.Lock(LockUpdate)).SQL(") ")
+	p.From(b.SQL("WITH rowlatch_picked AS MATERIALIZED (SELECT ").Names(p.Key))
+	p.OrderBy(p.Where(b, RowID{}, p.Guards, p.External)).SQL(p.Dialect.Locks[dialect.LockUpdate]).SQL(") ")
 	return p.update(b).SQL(" WHERE (").Names(p.Key).SQL(") IN (SELECT * FROM rowlatch_picked)").Query()
 }
 
+// UpdateKeys makes the changes to the rows with the given keys, and tests nothing:
+// it is for rows that passed the tests when the transaction locked them.
+func (p *Plan) UpdateKeys(keys [][]any) Query {
+	return p.update(New(p.Dialect)).SQL(" WHERE ").KeyIn(p.Key, keys).Query()
+}
+
 // Delete is DELETE FROM t WHERE key AND scope AND guards.
-func (p *Plan) Delete(row RowID) (Query, error) {
-	b := New(p.Dialect).SQL("DELETE FROM ").Table(p.Schema, p.Name)
+func (p *Plan) Delete(row RowID) Query {
+	b := p.From(New(p.Dialect).SQL("DELETE"))
 	return p.returning(p.Where(b, row, p.Guards, p.External)).Query()
 }
 
-// Insert adds a row at version 1. Except on MySQL, where it is an error that
-// spares the transaction, a duplicate affects no row.
-func (p *Plan) Insert() (Query, error) {
+// Insert adds a row at version 1. A duplicate affects no row or, without ON
+// CONFLICT, is an error that spares the transaction.
+func (p *Plan) Insert() Query {
 	if len(p.Changes) == 0 && p.Version == "" {
-		return Query{}, errors.New("an Insert needs a Set clause")
+		return Query{Err: errors.New("an Insert needs a Set clause")}
 	}
 	b := New(p.Dialect).SQL("INSERT INTO ").Table(p.Schema, p.Name).SQL(" (")
 	for i, s := range p.Changes {
@@ -51,7 +58,7 @@ func (p *Plan) Insert() (Query, error) {
 	values := func() *Builder {
 		for i, s := range p.Changes {
 			if e, ok := s.Value.(Expr); ok && !e.now {
-				b.Fail(fmt.Errorf("Set(%s): Col does not apply to Insert", Show(s.Column)))
+				b.Fail(fmt.Errorf("Set(%s): Col does not apply to Insert", errs.Show(s.Column)))
 			}
 			b.Sep(i, ", ").Value(s.Value)
 		}
@@ -65,27 +72,24 @@ func (p *Plan) Insert() (Query, error) {
 		values().SQL(")")
 	} else {
 		b.SQL(") SELECT ")
-		values()
-		if p.Dialect == MySQL {
-			b.SQL(" FROM DUAL")
-		}
-		b.SQL(" WHERE ")
+		values().SQL(p.Dialect.Dual).SQL(" WHERE ")
 		for i, s := range p.External {
 			p.Condition(b.Sep(i, " AND "), s)
 		}
 	}
-	if p.Dialect != MySQL {
+	if p.Dialect.OnConflict {
 		b.SQL(" ON CONFLICT DO NOTHING")
 	}
 	return p.returning(b).Query()
 }
 
 // ReadBack selects the Returning columns of a row that this transaction has
-// locked, for MySQL. The write may have moved the row out of the scope.
-func (p *Plan) ReadBack(row RowID) (Query, error) {
+// locked, where a write cannot return them. The write may have moved the row out of the scope.
+func (p *Plan) ReadBack(row RowID) Query {
 	unscoped := *p
 	unscoped.Scope = nil
-	return unscoped.Select(row, p.returned(), LockUpdate)
+	b := p.From(New(p.Dialect).SQL("SELECT ").Names(p.returned()))
+	return unscoped.Where(b, row).SQL(p.Dialect.Locks[dialect.LockUpdate]).Query()
 }
 
 // Targets returns where the Returning columns are scanned.
@@ -109,7 +113,7 @@ func (p *Plan) returning(b *Builder) *Builder {
 	if len(p.Returning) == 0 {
 		return b
 	}
-	if p.Dialect == MySQL {
+	if !p.Dialect.Returning {
 		for _, s := range p.Returning {
 			b.Fail(p.Dialect.CheckName(s.Column))
 		}
@@ -126,7 +130,7 @@ func (p *Plan) update(b *Builder) *Builder {
 	}
 	for _, column := range p.Key {
 		if p.Change(column) != nil {
-			b.Fail(fmt.Errorf("key column %s cannot be changed", ShowName(column)))
+			b.Fail(fmt.Errorf("key column %s cannot be changed", errs.ShowName(column)))
 		}
 	}
 	changes, err := p.ordered()
@@ -152,10 +156,10 @@ func (p *Plan) update(b *Builder) *Builder {
 }
 
 // ordered returns the changes in an order in which each sees the row as it
-// was. MySQL assigns from left to right, so a column's readers go before its
+// was. Where the server assigns from left to right, a column's readers go before its
 // writer.
 func (p *Plan) ordered() ([]*Spec, error) {
-	if p.Dialect != MySQL || !slices.ContainsFunc(p.Changes, func(s *Spec) bool { _, ok := s.Value.(Expr); return ok }) {
+	if !p.Dialect.AssignsInOrder || !slices.ContainsFunc(p.Changes, func(s *Spec) bool { _, ok := s.Value.(Expr); return ok }) {
 		return p.Changes, nil
 	}
 	left := slices.Clone(p.Changes)
@@ -163,11 +167,11 @@ func (p *Plan) ordered() ([]*Spec, error) {
 	for len(left) > 0 {
 		i := slices.IndexFunc(left, func(writer *Spec) bool {
 			return !slices.ContainsFunc(left, func(reader *Spec) bool {
-				return reader != writer && reads(MySQL, reader.Value, p.column(writer))
+				return reader != writer && reads(p.Dialect, reader.Value, p.column(writer))
 			})
 		})
 		if i < 0 {
-			return nil, fmt.Errorf("MySQL cannot set columns from each other in one statement; use optimistic.Store: %w", errors.ErrUnsupported)
+			return nil, errs.Unsupported("%s cannot set columns from each other in one statement; use optimistic.Store", p.Dialect.Name)
 		}
 		order = append(order, left[i])
 		left = slices.Delete(left, i, i+1)

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/hold"
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 type testKey struct{}
@@ -63,7 +63,7 @@ func (e env[L, O]) close() {
 			if l, err := a.Lock(e.ctx, name); err == nil { // "mine" can be granted as Close frees it
 				e.is("a late grant", e.awaitEnd(l.Context()), rowlatch.ErrLockLost)
 			} else {
-				e.is("a waiter", err, hold.ErrClosed)
+				e.is("a waiter", err, errs.ErrClosed)
 			}
 		})
 	}
@@ -73,7 +73,7 @@ func (e env[L, O]) close() {
 	wg.Wait()
 	e.is("the hold's cause", context.Cause(mine.Context()), rowlatch.ErrLockLost)
 	e.is("Unlock", mine.Unlock(e.ctx), rowlatch.ErrLockLost)
-	e.is("after Close", e.try(a, "new"), hold.ErrClosed)
+	e.is("after Close", e.try(a, "new"), errs.ErrClosed)
 	e.must(b.Lock(e.ctx, "mine"))
 	e.is("freed by Close", e.try(b, "running"), nil)
 }

@@ -1,0 +1,65 @@
+package idempotency
+
+import (
+	"context"
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+var mysql = backend{peek: attempt.peekMySQL, upsert: attempt.upsertMySQL, prune: pruneMySQL}
+
+func (a attempt) peekMySQL(ctx context.Context, h *conn.Handle) (r *row, locked bool, err error) {
+	if r, err = a.read(ctx, h, a.server.ShareLock+" NOWAIT"); !dialect.LockTimeout.Has(err) && !conn.IsRetryable(err) {
+		return r, false, err
+	}
+	// A transaction that replays locks the row too. This read is READ COMMITTED
+	// whatever the session's level, so that it sees no result that may roll back.
+	err = h.Transact(ctx, conn.TxOptions{ReadCommitted: true}, func(ctx context.Context, tx *conn.Handle) (err error) {
+		r, err = a.read(ctx, tx, "")
+		return err
+	})
+	return r, true, err
+}
+
+// upsertMySQL relies on assignments running from left to right: the first
+// decides, and the others follow it. The count of rows depends on clientFoundRows,
+// so it does not show whose the row is.
+//
+// InnoDB deadlocks two inserts that wait for a third which rolls back. MariaDB
+// is told not to wait. MySQL has only a session setting for that, which a
+// cancelled transaction would carry back to the pool; so there [attempt.peekMySQL]
+// keeps most duplicates from coming here, a deadlock among the rest is retried,
+// and one that waits too long is cancelled.
+func (a attempt) upsertMySQL(ctx context.Context, tx *conn.Handle) (bool, error) {
+	const ours = "claim = VALUES(claim)"
+	d := tx.Dialect()
+	q := stmt.Query{Args: a.args(), SQL: "INSERT INTO " + a.table(d) + columns + "VALUES (?, ?, ?, ?, " + provisional(d) + `)
+		ON DUPLICATE KEY UPDATE
+			claim = IF(expires_at <= ` + d.Clock + `
+				OR result IS NULL AND claimed_until <= ` + d.Clock + ` AND fingerprint = VALUES(fingerprint), VALUES(claim), claim),
+			fingerprint = IF(` + ours + `, VALUES(fingerprint), fingerprint),
+			result = IF(` + ours + `, NULL, result),
+			claimed_until = IF(` + ours + `, VALUES(claimed_until), claimed_until),
+			expires_at = IF(` + ours + `, VALUES(expires_at), expires_at)`}
+	if a.server.StatementWaits {
+		q.SQL = "SET STATEMENT innodb_lock_wait_timeout = 0 FOR " + q.SQL
+		_, err := tx.Write(ctx, q, nil)
+		return false, err
+	}
+	bounded, cancel := context.WithTimeout(ctx, max(time.Until(a.deadline), grace))
+	defer cancel()
+	_, err := tx.Write(bounded, q, nil)
+	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
+		return false, errBusy
+	}
+	return false, err
+}
+
+// pruneMySQL looks each row up by its whole key, which alone keeps clear of neighbouring rows that are in use.
+func pruneMySQL(d *dialect.Dialect, table, expired string) string {
+	return "DELETE " + table + " FROM (" + expired + ") AS expired STRAIGHT_JOIN " + table + " FORCE INDEX (PRIMARY)" +
+		" ON " + table + ".scope = expired.scope AND " + table + ".request_key = expired.request_key WHERE expires_at <= " + d.Clock
+}

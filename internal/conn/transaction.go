@@ -1,0 +1,109 @@
+package conn
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+var errTxEnded = errors.New("rowlatch: the transaction has ended")
+
+// Transaction is what the handles on one transaction share.
+type Transaction struct {
+	driver  Tx
+	dialect *dialect.Dialect
+	owned   bool // begun by Transact, which sees its end
+	level   sql.IsolationLevel
+
+	mu    sync.Mutex
+	over  error // why no more statements run
+	hooks []func()
+}
+
+func (t *Transaction) err() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.over
+}
+
+// end records why the transaction is over, and reports whether that is news.
+func (t *Transaction) end(why error) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	first := t.over == nil
+	if first {
+		t.over = why
+	}
+	return first
+}
+
+func (t *Transaction) pendingHooks() []func() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.hooks
+}
+
+func (t *Transaction) keepHooks(n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.hooks = t.hooks[:n]
+}
+
+// AfterCommit has fn run once t has committed.
+func (t *Transaction) AfterCommit(fn func()) error {
+	if !t.owned {
+		return errs.Unsupported("AfterCommit cannot see the end of a transaction begun elsewhere; begin it with InTx")
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.hooks = append(t.hooks, fn)
+	return nil
+}
+
+// Failed takes note that a statement in t, ours or the user's, failed with err.
+// If that cost the transaction, it refuses all further statements. t may be nil.
+func (t *Transaction) Failed(ctx context.Context, err error) {
+	if t != nil && err != nil && t.rolledBack(ctx, err) {
+		t.Abort(ctx, err)
+	}
+}
+
+func (t *Transaction) rolledBack(ctx context.Context, err error) bool {
+	code := dialect.CodeOf(err)
+	switch {
+	case wasNotSent(err):
+		return false
+	case code == dialect.Code{}:
+		// An interrupted statement may or may not have run. Other errors without
+		// a code are failed scans, or lost connections, which refuse by themselves.
+		return ctx.Err() != nil
+	case IsRetryable(err) || unanswered(err) || dialect.Exhausted.Has(err):
+		return true
+	}
+	return t.dialect.RolledBack(code, func(sql string, into ...any) error {
+		s := Statement{Query: stmt.Text(sql)}
+		if len(into) > 0 {
+			s.Each = Into(into...)
+		}
+		_, err := t.driver.Run(ctx, s)
+		return err
+	})
+}
+
+// Abort ends t because of cause, so that it cannot commit.
+//
+// After a rollback of their own, MySQL and SQLite commit each later statement
+// by itself. Rolling back through the driver stops the user's statements too.
+// PostgreSQL refuses them unasked.
+func (t *Transaction) Abort(ctx context.Context, cause error) {
+	first := t.end(fmt.Errorf("rowlatch: the transaction was rolled back: %w", cause))
+	if first && (!t.dialect.ErrorsAbort || dialect.CodeOf(cause) == dialect.Code{}) {
+		rollback(ctx, t.driver)
+	}
+}

@@ -1,0 +1,113 @@
+// Package dedicated keeps a locker's own connections. It opens them as the pool
+// would and within the pool's budget, checks the server behind them, rechecks them
+// while they are kept, and retires them when they are idle.
+//
+// Such a connection carries settings and locks, so it never goes back to a pool.
+package dedicated
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+// ErrNoRoom means that one more connection would starve the user's pool.
+var ErrNoRoom = errors.New("rowlatch: the pool is too small")
+
+// Conn is a dedicated connection, for one goroutine at a time.
+type Conn struct {
+	*conn.Handle
+	session conn.Session // nil if the handle is the pool's own
+	budget  *budget
+}
+
+// Open returns a connection on db's pool, which the caller must close. It never
+// takes the pool's last connection, and a spare one, which the caller can do
+// without, leaves half of the pool alone. Either fails with [ErrNoRoom].
+func Open(ctx context.Context, db *conn.Handle, spare bool) (*Conn, error) {
+	size := db.Pool().Budget()
+	if size == 1 && db.Dialect().InProcess {
+		return &Conn{Handle: db}, nil // the only connection may be all there is of an in-memory database
+	}
+	c := &Conn{budget: conn.Part[budget](db.Pool().State())}
+	err := c.budget.charge(size, spare)
+	if err != nil {
+		return nil, err
+	}
+	if c.Handle, c.session, err = conn.Dedicate(ctx, db); err != nil {
+		c.budget.refund()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close destroys the connection, and with it the session's locks. Call it once.
+func (c *Conn) Close() {
+	if c.session != nil {
+		c.session.Destroy()
+		c.budget.refund()
+	}
+}
+
+// Pooled reports whether a pooler stands between a PostgreSQL session and the
+// server: a pooler announces a process id of its own making. If the driver does
+// not tell the id, it returns [errors.ErrUnsupported].
+func (c *Conn) Pooled(ctx context.Context) (bool, error) {
+	announced, ok := c.session.BackendPID()
+	if !ok {
+		return false, errors.ErrUnsupported
+	}
+	// With no rows to read, pgx prepares nothing, which a pooler might not support.
+	same, err := c.Read(ctx, stmt.Text("SELECT 1 WHERE pg_backend_pid() = "+strconv.FormatUint(uint64(announced), 10)), nil)
+	return err == nil && same == 0, err
+}
+
+// CheckPrimary makes sure that the server is the only one that takes writes, since a
+// lock on any other excludes nobody. If not, it returns the error for that case.
+func (c *Conn) CheckPrimary(ctx context.Context, errReadOnly, errMultiPrimary error) error {
+	switch server, err := c.Server(ctx); {
+	case err != nil:
+		return err
+	case server.MultiPrimary:
+		return errMultiPrimary
+	}
+	var readOnly bool
+	if _, err := c.Read(ctx, stmt.Text("SELECT "+c.Dialect().ReadOnly), conn.Into(&readOnly)); err != nil || !readOnly {
+		return err
+	}
+	return errReadOnly
+}
+
+// WaitForNotification is that of [conn.Session].
+func (c *Conn) WaitForNotification(ctx context.Context) (conn.Notification, error) {
+	return c.session.WaitForNotification(ctx)
+}
+
+// budget counts the dedicated connections of one pool, across all its lockers.
+type budget struct {
+	mu   sync.Mutex
+	used int
+}
+
+// charge counts one more against a pool of the given size, which is 0 if they do not count.
+func (b *budget) charge(size int, spare bool) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if size > 0 && (b.used >= size-1 || spare && b.used >= size/2) {
+		return fmt.Errorf("%w: lockers have %d of its %d connections, and another would leave too few for queries; "+
+			"raise SetMaxOpenConns, or give the locker a pool of its own", ErrNoRoom, b.used, size)
+	}
+	b.used++
+	return nil
+}
+
+func (b *budget) refund() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used--
+}

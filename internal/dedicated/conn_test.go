@@ -1,0 +1,54 @@
+package dedicated_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dedicated"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
+)
+
+func open(t *testing.T, db *testdb.Target) *dedicated.Conn {
+	t.Helper()
+	s, err := dedicated.Open(t.Context(), (*conn.Handle)(db.DB), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Close)
+	return s
+}
+
+func TestSessionDetectsAPooler(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		var want error
+		if db.Dialect != rowlatch.Postgres {
+			want = errors.ErrUnsupported
+		}
+		if pooled, err := open(t, db).Pooled(t.Context()); pooled != (db.Server == testdb.PgBouncer) || !errors.Is(err, want) {
+			t.Errorf("got %v, %v", pooled, err)
+		}
+	})
+}
+
+func TestSessionWaitsForANotification(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		s := open(t, db)
+		if _, err := s.Read(t.Context(), stmt.Query{SQL: "LISTEN news"}, nil); err != nil {
+			t.Fatal(err)
+		}
+		brief, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		if n, err := s.WaitForNotification(brief); err == nil {
+			t.Fatalf("got %v before any was sent", n)
+		}
+		db.Exec(t, `NOTIFY news, 'hello'`)
+		if n, err := s.WaitForNotification(t.Context()); err != nil || n != (conn.Notification{Channel: "news", Payload: "hello"}) {
+			t.Errorf("got %v, %v", n, err)
+		}
+	}, testdb.Only(testdb.Postgres))
+}

@@ -1,0 +1,121 @@
+package dialect
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Code is a server's error code. At most one of its fields is set.
+type Code struct {
+	Postgres string // the SQLSTATE
+	MySQL    int    // the error number
+	SQLite   int    // the extended result code
+}
+
+// CodeOf returns the code of the first server error in err's tree. It reads
+// methods and fields by name, so that no driver is linked.
+func CodeOf(err error) Code {
+	switch e := err.(type) { //nolint:errorlint // this walks the tree itself
+	case nil:
+		return Code{}
+	case interface{ SQLState() string }:
+		return Code{Postgres: e.SQLState()}
+	case interface{ Field(code byte) string }: // bun's pgdriver
+		return Code{Postgres: e.Field('C')}
+	case interface{ Unwrap() error }:
+		return CodeOf(e.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, member := range e.Unwrap() {
+			if code := CodeOf(member); code != (Code{}) {
+				return code
+			}
+		}
+		return Code{}
+	}
+	v := reflect.Indirect(reflect.ValueOf(err))
+	if v.Kind() != reflect.Struct {
+		return Code{}
+	}
+	if number := v.FieldByName("Number"); v.Type().Name() == "MySQLError" && number.CanUint() {
+		return Code{MySQL: int(number.Uint())}
+	}
+	if !strings.Contains(v.Type().PkgPath(), "sqlite") {
+		return Code{}
+	}
+	if e, ok := err.(interface{ Code() int }); ok {
+		return Code{SQLite: e.Code()}
+	}
+	if code := v.FieldByName("ExtendedCode"); code.CanInt() { // mattn/go-sqlite3
+		return Code{SQLite: int(code.Int())}
+	}
+	return Code{}
+}
+
+// Codes is a set of error codes that mean the same on different servers.
+type Codes struct {
+	postgres []string // whole SQLSTATEs, or their beginnings
+	mysql    []int
+	sqlite   []int // primary or extended result codes
+}
+
+// Has reports whether the first server error in err's tree has one of the codes.
+func (s *Codes) Has(err error) bool {
+	c := CodeOf(err)
+	return slices.ContainsFunc(s.postgres, func(class string) bool { return strings.HasPrefix(c.Postgres, class) }) ||
+		slices.Contains(s.mysql, c.MySQL) || slices.Contains(s.sqlite, c.SQLite) || slices.Contains(s.sqlite, c.SQLite&0xff)
+}
+
+// What servers' errors mean.
+var (
+	// Conflict: a deadlock or a serialization failure. 1213 is also Galera's failed
+	// certification, 3101 is Group Replication's, and 1020 is MariaDB's snapshot isolation.
+	Conflict = Codes{[]string{"40001", "40P01"}, []int{1213, 1020, 3101}, []int{sqliteBusy, sqliteLocked}}
+	// Duplicate: a unique key was violated.
+	Duplicate = Codes{[]string{"23505"}, []int{1062, 1586}, []int{1555, 2067}}
+	// LockTimeout: a statement gave up waiting for a lock, or was told not to wait.
+	LockTimeout = Codes{[]string{"55P03"}, []int{1205, 3572}, []int{sqliteBusy}}
+	// TimeLimit: a statement was cancelled, or outran MAX_EXECUTION_TIME.
+	TimeLimit = Codes{postgres: []string{"57014"}, mysql: []int{3024}}
+	// Interrupted: a statement was killed, as it is by DDL on another node of a cluster.
+	Interrupted = Codes{mysql: []int{1317}}
+	// Exhausted: the server ran out of room for locks or data, and rolled the transaction back.
+	Exhausted = Codes{mysql: []int{1206}, sqlite: []int{sqliteFull, sqliteNoMemory}}
+	// Unavailable: the server is starting, stopping, full or read-only.
+	Unavailable = Codes{
+		postgres: []string{"08", "25", "53", "57"},
+		mysql:    []int{1040, 1053, 1158, 1159, 1160, 1161, 1203, 1226, 1290, 1317, 1836, 1927, 4031},
+	}
+	// Denied: the account lacks a privilege on a table or a column.
+	Denied = Codes{postgres: []string{"42501"}, mysql: []int{1142, 1143}}
+	// TooManyPrepared: the server holds as many prepared statements as it may.
+	TooManyPrepared = Codes{mysql: []int{1461}}
+	// PreparedElsewhere: a prepared statement was not where the driver left it, as behind a pooler.
+	PreparedElsewhere = Codes{postgres: []string{"42P05", "26000"}}
+	// AlreadyAdded: DDL met a column or a trigger of the same name.
+	AlreadyAdded = Codes{mysql: []int{1060, 1359}}
+	// NotInstant: DDL would have to rewrite the table.
+	NotInstant = Codes{mysql: []int{1845, 1846, 4092}}
+
+	missingTable = Codes{postgres: []string{"42P01", "3F000"}, mysql: []int{1146, 1049}}
+	// sessionEnded has the errors with which a session or a server ends.
+	sessionEnded = Codes{
+		[]string{"08", "57P", "58", "XX", "40003", "25P03", "25P04", "53100"},
+		[]int{1053, 1152, 1158, 1159, 1160, 1161, 1180, 1181, 1184, 1317, 1927, 1969, 3100, 4031},
+		[]int{sqliteIO, sqliteInterrupt},
+	}
+)
+
+// IsMissingTable reports whether a statement named a table or schema that does not exist.
+func IsMissingTable(err error) bool {
+	return missingTable.Has(err) || CodeOf(err).SQLite == sqliteError && strings.Contains(err.Error(), "no such table")
+}
+
+// IsRefusal reports whether err is an ordinary refusal by the server, which shows
+// that the statement had no effect. The errors with which a session ends can follow
+// the commit, and so can those in which a MySQL proxy speaks of its own connection.
+func IsRefusal(err error) bool {
+	c := CodeOf(err)
+	byProxy := c.MySQL >= 2000 && c.MySQL < 3000 || c.MySQL >= 9000
+	return c != Code{} && !byProxy && !sessionEnded.Has(err)
+}

@@ -1,0 +1,40 @@
+package dialect
+
+// SQLite is SQLite 3.
+var SQLite = &Dialect{
+	ID: 3, Name: "SQLite",
+	// In double quotes, a misspelt column would be read as a string and let a guard match.
+	names: names{QuoteMark: "`", foldsColumns: true},
+
+	TimeAsText: true, NullKeys: true, Returning: true, OnConflict: true, InProcess: true,
+
+	// Times are computed as day numbers. The second form of a column is what
+	// time.Time.String writes, the driver's default: "2006-01-02 15:04:05.9 -0700 MST".
+	Now: "julianday('now')", Interval: " + {v} / 86400000000.0",
+	TimeColumn: "COALESCE(julianday({c}, 'auto'), julianday(substr({c}, 1, 19 + instr(substr({c}, 20), ' ') + 3) || ':' || " +
+		"substr({c}, 19 + instr(substr({c}, 20), ' ') + 4, 2)))",
+	Decimal:   "{v}",
+	NotNumber: " AND typeof({c}) IN ('text', 'blob')", // all text is greater than any number
+
+	Clock:     "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)",
+	Timestamp: "strftime('%Y-%m-%d %H:%M:%f', 'now')",
+	Micros:    "(strftime('%s', {c}) * 1000000 + substr({c}, 21) * 1000)",
+
+	// ON CONFLICT ROLLBACK and RAISE(ROLLBACK) give the same codes as what spares
+	// the transaction. BEGIN succeeds only if it is gone.
+	RolledBack: func(c Code, query func(string, ...any) error) bool {
+		return c.SQLite&0xff == sqliteConstraint && CodeOf(query("BEGIN")).SQLite != sqliteError
+	},
+}
+
+// SQLite's primary result codes.
+const (
+	sqliteError      = 1
+	sqliteBusy       = 5
+	sqliteLocked     = 6
+	sqliteNoMemory   = 7
+	sqliteInterrupt  = 9
+	sqliteIO         = 10
+	sqliteFull       = 13
+	sqliteConstraint = 19
+)

@@ -1,0 +1,118 @@
+package byvalue
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/hold"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
+)
+
+// RequestTimeout stands in for a Redis client's read timeout, on which code that
+// passes no deadline relies.
+const RequestTimeout = 10 * time.Second
+
+// Config is the underlying type of Config in both public packages.
+type Config struct {
+	Schema   string
+	Owner    string
+	MaxConns int
+	Also     hold.Also
+	Logger   *slog.Logger
+}
+
+// Client takes locks in one database. It is cheap to make and needs no closing.
+type Client struct {
+	db     *conn.Handle
+	config store.Config
+	err    error // of bad arguments to New
+	others others
+}
+
+// New returns a client. If its arguments are bad, every request says so.
+func New(db *rowlatch.DB, config Config) *Client {
+	c := &Client{db: (*conn.Handle)(db)}
+	c.others = others{client: c, also: config.Also, held: map[otherKey]*other{}}
+	c.config = store.Config{Schema: config.Schema, Owner: config.Owner, MaxConns: config.MaxConns, Logger: config.Logger}
+	_, c.err = store.New(c.db, c.config)
+	return c
+}
+
+// Report runs fn as an operation on the named lock, for the observer. fn may count its attempts in out.
+func (c *Client) Report(ctx context.Context, op, name string, fn func(ctx context.Context, out *conn.Outcome) error) error {
+	out := conn.Outcome{Attempts: 1}
+	return c.db.Report(ctx, conn.Operation{Name: op, Lock: name}, &out, func(ctx context.Context) error { return fn(ctx, &out) })
+}
+
+// Request describes a lock.
+type Request struct {
+	Names           []string // in any order, with or without repeats
+	Value, Metadata string
+	// Reenter also takes names that are held under the same Value.
+	Reenter bool
+	TTL     time.Duration
+	// Drift is how long before its expiry the holder stops trusting the lock.
+	Drift time.Duration
+}
+
+func (r Request) lease() store.Request {
+	lr := store.Request{
+		Names: slices.Compact(slices.Sorted(slices.Values(r.Names))),
+		Slots: 1, TTL: r.TTL, Secret: []byte(r.Value), Reenter: r.Reenter,
+	}
+	if r.Metadata != "" {
+		lr.Metadata = []byte(r.Metadata)
+	}
+	return lr
+}
+
+// Check returns the error that no retry of r can get past.
+func (c *Client) Check(r Request) error {
+	if c.err != nil {
+		return c.err
+	}
+	lr := r.lease()
+	return lr.Check()
+}
+
+// Acquire makes one attempt at all of r's names. If one is taken, here or in the
+// system of Config.Also, the error matches rowlatch.ErrLocked.
+func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
+	l, lr := c.ByValue(r), r.lease()
+	err := c.use(ctx, func(ctx context.Context, s *store.Store) error {
+		others, err := c.others.pin(ctx, lr.Names, r.Value)
+		var g *store.Grant
+		defer func() { c.others.unpin(others, g, r.TTL) }()
+		if err != nil {
+			return err
+		}
+		if g, err = s.Acquire(ctx, lr); err == nil {
+			l.others = others
+			l.begin(s, g, r.TTL, g.Sent.Add(r.TTL-r.Drift))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, hold.Wrap(l.Name(), err)
+	}
+	return l, nil
+}
+
+// ByValue returns the lock that somebody may hold under r's value. It does no I/O.
+func (c *Client) ByValue(r Request) *Lock {
+	return &Lock{client: c, names: r.lease().Names, value: r.Value, metadata: r.Metadata, drift: r.Drift}
+}
+
+// Refused reports whether err is the server's answer that the lock is another's
+// or nobody's, rather than a failure.
+func Refused(err error) bool { return errors.Is(err, rowlatch.ErrLocked) || store.IsGone(err) }
+
+// Free reports whether err says that nobody has the lock.
+func Free(err error) bool {
+	return errors.Is(err, store.ErrExpired) || errors.Is(err, store.ErrReleased)
+}

@@ -1,0 +1,28 @@
+// Package store keeps leases in the database: their rows, the protocol that changes
+// them, and its SQL. It renews nothing and waits for no holder by itself. Package
+// wait adds the waiting, package lease the renewing, and package byvalue uses it as it is.
+//
+// # Why it is safe
+//
+// A name has one row for each slot. A row is free once the server's clock has
+// reached its expires_at, and each acquisition writes a new random holder.
+//
+//  1. A row is changed only under its row lock, on the evidence of the locked
+//     version. So of a takeover and a renewal one comes first, and the other
+//     sees a later expiry or another holder.
+//  2. A clock reading may be old by the time it is used, but it is never older
+//     than the request. An old reading makes a takeover fail, not succeed, and
+//     an expiry is at least the TTL after the request left the client.
+//  3. A guard share-locks the holder until its transaction ends, and a takeover
+//     needs that lock exclusively. So a guarded write commits before the takeover
+//     or is refused, whatever any clock says.
+//  4. A token is max(last + 1, clock), with the clock read under the row lock.
+//     A row is pruned only when the clock has passed its token.
+//  5. Acquisitions and renewals are durable before they are reported. A release
+//     need not be: if a crash undoes it the lease runs out, and the log that
+//     holds a later acquisition holds the release too.
+//
+// Row locks are taken with SKIP LOCKED, so that one open guard or one frozen
+// peer cannot hold up the rest of a batch. The line of waiters only ever
+// refuses a free row, so safety does not depend on it.
+package store

@@ -1,0 +1,109 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/schema"
+)
+
+// List returns the rows that are not free, in key order, and the waiters, in
+// line, of the names from first up to but not including end.
+func (s *Store) List(ctx context.Context, first, end string) ([]Row, []Waiter, error) {
+	within := func(q query) query { return q.sql("l.name >= ").text(first).sql(" AND l.name < ").text(end) }
+	rows, err := readRows(ctx, s.db, within(s.selectRows(true).sql(" WHERE l.expires_at > "+s.dialect.Clock+" AND ")))
+	if err != nil {
+		return nil, nil, schema.Explain(err)
+	}
+	waiters, err := readWaiters(ctx, s.db, within(s.selectWaiters()))
+	return rows, waiters, schema.Explain(err)
+}
+
+// Remaining returns how long g has left by the server's clock, or a [GoneError].
+func (s *Store) Remaining(ctx context.Context, g *Grant) (time.Duration, error) {
+	keys := column(g.Names, func(name string) Key { return Key{name, g.Slot} })
+	rows, err := s.fetch(ctx, s.db, keys, unlocked)
+	if err != nil {
+		return 0, schema.Explain(err)
+	}
+	left := MaxTTL
+	for _, key := range keys {
+		r := rows[key]
+		if err := r.heldBy(g.Holder); err != nil {
+			return 0, err
+		}
+		left = min(left, time.Duration(r.ExpiresAt-r.Now)*time.Microsecond)
+	}
+	return left, nil
+}
+
+// Find returns the grant that holds a one-slot name under secret, and its row.
+// If there is none it returns [ErrTaken] or, if the name is free, [ErrExpired].
+func (s *Store) Find(ctx context.Context, name string, secret []byte) (*Grant, Row, error) {
+	rows, err := readRows(ctx, s.db, s.selectRows(true).sql(" WHERE l.slot = 0 AND l.name = ").text(name))
+	switch {
+	case err != nil:
+		return nil, Row{}, schema.Explain(err)
+	case len(rows) == 0 || rows[0].Free():
+		return nil, Row{}, ErrExpired
+	case len(secret) == 0 || rows[0].State == Released || !bytes.Equal(rows[0].Secret, secret):
+		return nil, Row{}, ErrTaken
+	}
+	return &Grant{Names: []string{name}, Holder: rows[0].Holder, Token: rows[0].Token}, rows[0], nil
+}
+
+// Break marks the live lease of name that has token, so that it is not renewed
+// again, and reports whether there was one. The expiry stays as it is, since the
+// holder has been promised that much.
+func (s *Store) Break(ctx context.Context, name string, token int64) (bool, error) {
+	var found bool
+	err := s.retry(ctx, func(ctx context.Context, c *session) error {
+		return c.transact(c, ctx, func(ctx context.Context, tx *conn.Handle) error {
+			q := c.selectRows(false).sql(" WHERE l.name = ").text(name).sql(" AND l.token = ").int(token)
+			rows, err := readRows(ctx, tx, q.sql(" AND l.state <> 0 AND l.expires_at > "+c.dialect.Clock))
+			if found = len(rows) > 0; err != nil || !found {
+				return err
+			}
+			return c.markBroken(ctx, tx, rows)
+		})
+	})
+	return err == nil && found, err
+}
+
+func (c *session) markBroken(ctx context.Context, tx *conn.Handle, rows []Row) error {
+	locked, err := c.fetch(ctx, tx, column(rows, func(r Row) Key { return r.Key }), lockExpiry)
+	if err != nil {
+		return err
+	}
+	for i, seen := range rows {
+		r := locked[seen.Key]
+		if r.heldBy(seen.Holder) != nil {
+			return errBusy // or it has changed hands, which the next look shows
+		}
+		r.State = Broken
+		rows[i] = r
+	}
+	return c.putExpiries(ctx, tx, rows)
+}
+
+// retry runs job on one of the store's connections, in a batch of its own. It does so
+// again for a while if a row is busy or a connection fails before anything is stored.
+func (s *Store) retry(ctx context.Context, job func(context.Context, *session) error) error {
+	for n := 1; ; n++ {
+		err := s.scheduler.do(&op{kind: kindJob, ctx: ctx, weight: batchWeight, job: job})
+		most := maxFailures
+		if errors.Is(err, errBusy) {
+			most = conn.DefaultAttempts
+		}
+		if !IsTransient(err) || errs.IsUnknown(err) || n >= most {
+			return err
+		}
+		if err := conn.Sleep(ctx, conn.Backoff(n, time.Millisecond, 250*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/hold"
+	"github.com/rowlatch/rowlatch/internal/schema"
+)
+
+const (
+	defaultConns = 3
+	maxOwner     = 255
+	// closeGrace is how long Close lets abandoned requests be undone.
+	closeGrace = 2 * time.Second
+)
+
+// Config configures a [Store]. Its zero value is good.
+type Config struct {
+	Schema   string
+	Owner    string
+	MaxConns int
+	Logger   *slog.Logger
+}
+
+// Store is the leases of one database. It has connections and goroutines only
+// while it is in use or pinned, so one that is dropped without Close leaks nothing.
+type Store struct {
+	tables
+	db    *conn.Handle
+	owner []byte
+	log   *slog.Logger
+
+	scheduler *scheduler
+	mayListen bool
+
+	ctx    context.Context // ends at Close
+	cancel context.CancelCauseFunc
+
+	mu       sync.Mutex
+	closed   bool
+	cleaning sync.WaitGroup
+}
+
+// New returns a store on db, which must be a pool. It does no I/O.
+func New(db *conn.Handle, c Config) (*Store, error) {
+	if err := db.Err(); err != nil {
+		return nil, err
+	}
+	d := db.Dialect()
+	switch {
+	case db.Pool() == nil:
+		return nil, errors.New("rowlatch: leases need a pool, not a single connection or a transaction")
+	case c.MaxConns < 0:
+		return nil, fmt.Errorf("rowlatch: Config.MaxConns is %d, and cannot be negative", c.MaxConns)
+	case len(c.Owner) > maxOwner:
+		return nil, fmt.Errorf("rowlatch: Config.Owner has %d bytes, and the limit is %d", len(c.Owner), maxOwner)
+	}
+	if err := d.CheckName(c.Schema); c.Schema != "" && err != nil {
+		return nil, errs.Wrap("Config.Schema", err)
+	}
+	s := &Store{
+		tables: tables{
+			backend: dialect.Pick(d, &postgres, &mysql, &sqlite),
+			dialect: d,
+			leases:  d.Quote(c.Schema, schema.LeasesTable),
+			waiters: d.Quote(c.Schema, schema.LeaseWaitersTable),
+			guards:  d.Quote(c.Schema, schema.LeaseGuardsTable),
+		},
+		db:    db,
+		owner: []byte(cmp.Or(c.Owner, hold.DefaultOwner())),
+		log:   cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
+	}
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+
+	conns := cmp.Or(c.MaxConns, defaultConns)
+	if budget := db.Pool().Budget(); budget > 0 {
+		conns = min(conns, max(budget/2, 1))
+	}
+	if s.mayListen = d.Notifications && conns > 1; s.mayListen {
+		conns--
+	}
+	if !d.RowLocks {
+		conns = 1 // there is one writer at a time
+	}
+	s.scheduler = newScheduler(s, conns)
+	return s, nil
+}
+
+// Close fails what is pending and gives up the connections. It releases no lease.
+func (s *Store) Close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	grace := time.AfterFunc(closeGrace, func() { s.cancel(errs.ErrClosed) })
+	s.cleaning.Wait()
+	grace.Stop()
+	s.cancel(errs.ErrClosed)
+	s.scheduler.conns.Close()
+}
+
+// inBackground runs fn, which Close waits for, unless the store is closed.
+func (s *Store) inBackground(fn func()) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.cleaning.Go(fn)
+	}
+	return !s.closed
+}
+
+// Pin keeps one connection open until unpin is called, once, so that a renewal
+// does not have to wait for the pool.
+func (s *Store) Pin() (unpin func()) { return s.scheduler.conns.Pin() }
+
+// MayListen reports whether the store has left one of [Config.MaxConns] for notifications.
+func (s *Store) MayListen() bool { return s.mayListen }
+
+// Owner returns the name that the store gives its holders and waiters.
+func (s *Store) Owner() string { return string(s.owner) }

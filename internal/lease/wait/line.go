@@ -1,0 +1,135 @@
+// Package wait is how a caller waits for a lease that another process has: it
+// stands in line in the database, polls, and on PostgreSQL listens for a release.
+//
+// A free slot goes to a caller only if the live waiters with earlier tickets leave
+// one over, so each waiter has a bounded number ahead of it. A waiter that dies
+// stops refreshing its place, and drops out.
+package wait
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dedicated"
+	"github.com/rowlatch/rowlatch/internal/hold"
+	"github.com/rowlatch/rowlatch/internal/lease/store"
+)
+
+const (
+	// placeRefresh is how often a waiter renews its place, well within [store.PlaceTTL].
+	placeRefresh = 500 * time.Millisecond
+	// streakLimit is how long a process may pass a name among its own callers, ahead
+	// of the line. Such a hand-over needs no wake-up in another process.
+	streakLimit = 20 * time.Millisecond
+)
+
+// Line takes the leases of one store, waiting if it must.
+type Line struct {
+	store    *store.Store
+	listener *listener
+	streaks  sync.Map // by name, the time.Time at which a streak began that the next caller may go on with
+}
+
+// New returns the line for s, whose pool is db. It starts nothing.
+func New(db *conn.Handle, s *store.Store, log *slog.Logger) *Line {
+	return &Line{store: s, listener: newListener(db, s.MayListen(), log)}
+}
+
+// Close gives up the connection for notifications.
+func (l *Line) Close() { l.listener.close() }
+
+// Grant is a lease that was taken through a [Line].
+type Grant struct {
+	*store.Grant
+	streak time.Time // when this process's run of holds on the name began, or zero if it may have none
+}
+
+// Acquire is [store.Store.Acquire] for a caller that waits within limit.
+func (l *Line) Acquire(ctx context.Context, r store.Request, limit hold.Limit) (Grant, error) {
+	w := &waiter{listener: l.listener, limit: limit}
+	defer w.stop()
+	var streak time.Time
+	plain := len(r.Names) == 1 && r.Slots == 1 // only such a name can be handed over
+	if plain {
+		kept, _ := l.streaks.LoadAndDelete(r.Names[0])
+		streak, r.SkipLine = kept.(time.Time)
+	}
+	r.Wait = w.wait
+	g, err := l.store.Acquire(ctx, r)
+	if err == nil && plain && !g.SkippedLine {
+		streak = time.Now()
+	}
+	return Grant{g, streak}, err
+}
+
+// Release is [store.Store.Release]. With successor, a caller in this process is about
+// to ask for the name, and may go before other processes if the streak has not run out.
+func (l *Line) Release(ctx context.Context, g Grant, successor bool) error {
+	left := streakLimit - time.Since(g.streak)
+	handOver := successor && !g.streak.IsZero() && left > 0
+	if handOver {
+		l.streaks.Store(g.Names[0], g.streak)
+		time.AfterFunc(left+streakLimit, func() { l.streaks.CompareAndDelete(g.Names[0], g.streak) })
+	}
+	return l.store.Release(ctx, g.Grant, handOver)
+}
+
+// waiter is one caller in line.
+type waiter struct {
+	listener  *listener
+	limit     hold.Limit
+	id        []byte           // of its ticket, once it has had to wait
+	wake      dedicated.Signal // raised by a notification
+	refreshed time.Time
+	poller
+}
+
+// wait stands in line, and sleeps until another attempt is worth making.
+func (w *waiter) wait(ctx context.Context, a *store.Acquisition, d store.Denial) error {
+	if w.limit.Over() {
+		return rowlatch.ErrLocked
+	}
+	if w.id == nil {
+		w.id, w.wake, w.moved = a.Ticket.ID, w.listener.add(a.Ticket.ID), time.Now()
+	}
+	w.listener.start()
+	if err := w.stand(ctx, a, d); err != nil && !store.IsTransient(err) {
+		return err
+	}
+	if err := w.limit.Pause(ctx, w.interval(d, w.listener.listening.Load()), w.wake); !errors.Is(err, rowlatch.ErrLocked) {
+		return err
+	}
+	return nil // one last attempt is due
+}
+
+// stand keeps the caller in the lines up to the first name that it cannot have, and in
+// none beyond. That is the same as taking locks in order, so it cannot deadlock with
+// callers that do.
+func (w *waiter) stand(ctx context.Context, a *store.Acquisition, d store.Denial) (err error) {
+	if d.Now == 0 {
+		return nil // the attempt told nothing
+	}
+	if a.Ticket.Since == store.NotInLine {
+		a.Ticket.Since = d.Now
+	}
+	switch n := d.At + 1; {
+	case n < a.Lines():
+		err = a.LeaveFrom(ctx, n)
+	case n > a.Lines() || time.Since(w.refreshed) > placeRefresh:
+		if err = a.JoinUpTo(ctx, n); err == nil {
+			w.refreshed = time.Now()
+		}
+	}
+	return err
+}
+
+func (w *waiter) stop() {
+	if w.id != nil {
+		w.listener.remove(w.id)
+	}
+}

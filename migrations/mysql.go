@@ -1,0 +1,59 @@
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/schema"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+var mysql = backend{onSession: alteration.onMySQL}
+
+// onMySQL has only session settings and locks to work with, so its connection
+// never goes back to the pool.
+func (a alteration) onMySQL(ctx context.Context, db *sql.DB, d *dialect.Dialect) error {
+	c, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	defer c.Raw(func(any) error { return driver.ErrBadConn }) //nolint:errcheck // the error is what discards the connection
+	s := wrap(c, d)
+
+	server, err := s.Server(ctx)
+	if err != nil {
+		return err
+	}
+	if !server.MultiPrimary {
+		var database string // lock names are shared by the whole server
+		if _, err := s.Read(ctx, stmt.Query{SQL: "SELECT COALESCE(DATABASE(), '')"}, conn.Into(&database)); err != nil {
+			return err
+		}
+		key := lockKey(d.Quote(cmp.Or(a.table.Schema, database), a.table.Name))
+		if err := tryLock(ctx, s, fmt.Sprintf("SELECT GET_LOCK('rowlatch.migrations.%x', 0) <=> 1", key)); err != nil {
+			return err
+		}
+	}
+	if err := run(ctx, s, schema.MySQLLockTimeout(a.lockTimeout)); err != nil {
+		return err
+	}
+	// A cluster has no such lock, so another node may add a column, or the trigger,
+	// just after our look at the table. That can happen once for each.
+	for range 3 {
+		if err = a.change(ctx, s); !dialect.AlreadyAdded.Has(err) {
+			break
+		}
+	}
+	if dialect.NotInstant.Has(err) {
+		return fmt.Errorf("the server would have to rewrite the table: add the columns with an online schema change tool: %w (%w)", errors.ErrUnsupported, err)
+	}
+	return stepAside(ctx, max(a.lockTimeout, time.Second), err)
+}
