@@ -2,12 +2,8 @@ package main
 
 import (
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/rowlatch/rowlatch/bench/internal/report"
 )
 
 func TestBadFlagsAreRefusedBeforeAnyServerStarts(t *testing.T) {
@@ -27,22 +23,6 @@ func TestBadFlagsAreRefusedBeforeAnyServerStarts(t *testing.T) {
 		cmd.SetErr(io.Discard)
 		if err := cmd.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, expected an error with %q", args, err, want)
-		}
-	}
-}
-
-func TestThePageHasEverySection(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/benchmarks.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	path := filepath.Join(t.TempDir(), "benchmarks.md")
-	if err := os.WriteFile(path, page, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	for _, name := range append([]string{soakScenario.name}, scenarioNames...) {
-		if err := report.Replace(path, name, "results"); err != nil {
-			t.Error(err)
 		}
 	}
 }

@@ -31,10 +31,16 @@ type runner struct {
 	chart string
 }
 
-// add prints a table, and gives it a place in the section.
-func (r *runner) add(place int, table string) {
+// add prints a table, and puts it in the section.
+func (r *runner) add(table string) {
 	fmt.Print(table)
-	r.parts = slices.Insert(r.parts, place, table)
+	r.parts = append(r.parts, table)
+}
+
+// addJudged prints a table of verdicts. The page is for users, so it gets the figures alone.
+func (r *runner) addJudged(figures, verdicts string) {
+	fmt.Print(verdicts)
+	r.parts = append(r.parts, figures)
 }
 
 func (r *runner) note(format string, args ...any) {

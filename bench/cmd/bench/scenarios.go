@@ -76,19 +76,24 @@ func (r *runner) compare(ctx context.Context) error {
 				return err
 			}
 			comparisons = append(comparisons, c)
-			r.add(len(r.parts), report.Comparison(c))
+			r.add(report.Comparison(c))
 			for _, series := range c.Series {
 				if failed, _, example := series.Failures(); failed > 0 {
 					progress("One of the %d failures of %s: %q", failed, series.Name, example)
 				}
 			}
 		}
-		r.add(0, report.Targets(s.targets, comparisons))
-		if s.chart != "" {
-			r.chart = report.Chart(s.chart, comparisons)
-		}
+		r.summarise(comparisons)
 		return nil
 	})
+}
+
+func (r *runner) summarise(comparisons []load.Comparison) {
+	s := r.scenario
+	r.addJudged(report.Ratios(s.targets, comparisons), report.Targets(s.targets, comparisons))
+	if s.chart != "" {
+		r.chart = report.Chart(s.chart, comparisons)
+	}
 }
 
 func (r *runner) allocations(ctx context.Context) error {
@@ -102,7 +107,7 @@ func (r *runner) allocations(ctx context.Context) error {
 				}
 				all = append(all, a)
 			}
-			r.add(len(r.parts), report.Allocations(arena.Site.Dialect.String(), all))
+			r.add(report.Allocations(arena.Site.Dialect.String(), all))
 			return nil
 		})
 		if err != nil {
@@ -121,8 +126,13 @@ func (r *runner) soak(ctx context.Context) error {
 			progress("%+v", s)
 		})
 		if err == nil {
-			r.add(0, report.Soak(samples))
+			r.summariseSoak(samples)
 		}
 		return err
 	})
+}
+
+func (r *runner) summariseSoak(samples []load.Sample) {
+	r.addJudged(report.Growth(samples), report.SoakTargets(samples))
+	r.add(report.Samples(samples))
 }

@@ -59,7 +59,7 @@ func TestSoakTellsGrowthFromLevel(t *testing.T) {
 	for i := range int64(load.SoakSamples) {
 		samples = append(samples, load.Sample{Heap: 1 << 20, Rows: 100 * (i + 1)})
 	}
-	expectRows(t, Soak(samples), "| Heap, KiB | 1.00 | ≤ 1.25 | met |", "| Lease rows | 1.62 | ≤ 1.25 | **missed** |")
+	expectRows(t, SoakTargets(samples), "| Heap, KiB | 1.00 | ≤ 1.25 | met |", "| Lease rows | 1.62 | ≤ 1.25 | **missed** |")
 }
 
 func TestChartRanksContenders(t *testing.T) {

@@ -1,4 +1,5 @@
-// Package report turns results into Markdown and SVG, and judges them against the targets.
+// Package report turns results into Markdown and SVG. It also judges them against the project's
+// targets, which is for the terminal and never for the docs.
 package report
 
 import (
@@ -13,8 +14,12 @@ import (
 	"github.com/rowlatch/rowlatch/bench/internal/stats"
 )
 
-// table is Markdown that also lines up in a terminal. The first row is the heading.
+// table is Markdown that also lines up in a terminal. The first row is the heading, and a table
+// with no other row is empty.
 func table(rows [][]string) string {
+	if len(rows) == 1 {
+		return ""
+	}
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 1, ' ', 0)
 	for i, row := range rows {
@@ -70,12 +75,17 @@ func find(c load.Comparison, name string) (load.Series, bool) {
 	return load.Series{}, false
 }
 
-// Comparison is the table of one case. Ratios are to redsync, or without it to the first contender.
-func Comparison(c load.Comparison) string {
-	base, ok := find(c, "redsync")
-	if !ok {
-		base = c.Series[0]
+// baseline is redsync, or without it the first contender.
+func baseline(c load.Comparison) load.Series {
+	if s, ok := find(c, "redsync"); ok {
+		return s
 	}
+	return c.Series[0]
+}
+
+// Comparison is the table of one case. Its ratios are of calls per second, to the baseline.
+func Comparison(c load.Comparison) string {
+	base := baseline(c)
 	rows := [][]string{{c.Case.Label, "Calls/s", "Ratio to " + base.Label, "p50, ms", "p99, ms", "Slowest, ms", "Failed"}}
 	for _, s := range c.Series {
 		label, ratio, failures := s.Label, "1", "0"
@@ -104,27 +114,4 @@ func Allocations(server string, allocations []load.Allocation) string {
 		rows = append(rows, []string{a.Label, whole(a.Objects), whole(a.Bytes)})
 	}
 	return table(rows)
-}
-
-// maxGrowth is the most [stats.Growth] that counts as flat. It allows for the noise between runs.
-const maxGrowth = 1.25
-
-// Soak is the table of a soak's samples, and a verdict on each series.
-func Soak(samples []load.Sample) string {
-	names := []string{"Heap, KiB", "Goroutines", "Lease rows", "Lease tables, KiB"}
-	series := make([][]float64, len(names))
-	rows := [][]string{append([]string{"Time", "Calls", "Failed", "Pruned"}, names...)}
-	for _, s := range samples {
-		row := []string{s.Elapsed.Round(time.Second).String(), whole(s.Calls), whole(s.Failed), whole(s.Pruned)}
-		for i, v := range []float64{float64(s.Heap) / 1024, float64(s.Goroutines), float64(s.Rows), float64(s.Bytes) / 1024} {
-			row, series[i] = append(row, whole(v)), append(series[i], v)
-		}
-		rows = append(rows, row)
-	}
-	verdicts := [][]string{{"Series", "Last third to middle third", "Target", "Result"}}
-	for i, name := range names {
-		growth := stats.Growth(series[i])
-		verdicts = append(verdicts, []string{name, figure(growth), fmt.Sprint("≤ ", maxGrowth), verdict(growth <= maxGrowth)})
-	}
-	return table(verdicts) + table(rows)
 }

@@ -51,42 +51,92 @@ func rebound(bound func(Target) float64) (targets []Target) {
 	return targets
 }
 
-// Targets is the table of those targets whose two contenders ran, or empty if there are none.
-func Targets(targets []Target, comparisons []load.Comparison) string {
-	rows := [][]string{{"Case", "rowlatch", "Against", "Ratio", "Target", "Result"}}
+// A match is a target whose two contenders ran.
+type match struct {
+	Target
+	ours, peer load.Series
+	tabled     bool // the table of its case has the same ratio
+}
+
+func matches(targets []Target, comparisons []load.Comparison) (found []match) {
 	for _, c := range comparisons {
 		for _, t := range targets {
 			ours, ranOurs := find(c, t.Ours)
 			peer, ranPeer := find(c, t.Peer)
 			if t.Case == c.Case && ranOurs && ranPeer {
-				rows = append(rows, t.judge(ours, peer))
+				found = append(found, match{t, ours, peer, !t.P99 && t.Peer == baseline(c).Name})
 			}
 		}
 	}
-	if len(rows) == 1 {
-		return ""
+	return found
+}
+
+func (m match) ratio() stats.Spread {
+	if m.P99 {
+		return stats.Ratio(m.ours.Each(p99), m.peer.Each(p99))
+	}
+	return stats.Ratio(m.ours.Each(rate), m.peer.Each(rate))
+}
+
+func (m match) row() []string {
+	against := m.peer.Label
+	if m.P99 {
+		against += ", p99"
+	}
+	return []string{m.Case.Label, m.ours.Label, against, spread(m.ratio(), figure)}
+}
+
+// Ratios is the table of the targets' ratios that no [Comparison] shows, without their bounds.
+func Ratios(targets []Target, comparisons []load.Comparison) string {
+	rows := [][]string{{"Case", "rowlatch", "Against", "Ratio"}}
+	for _, m := range matches(targets, comparisons) {
+		if !m.tabled {
+			rows = append(rows, m.row())
+		}
 	}
 	return table(rows)
 }
 
-func (t Target) judge(ours, peer load.Series) []string {
-	ratio := stats.Ratio(ours.Each(rate), peer.Each(rate))
-	against, sign, met := peer.Label, "≥", ratio.Median >= t.Bound
-	if t.P99 {
-		ratio = stats.Ratio(ours.Each(p99), peer.Each(p99))
-		against, sign, met = peer.Label+", p99", "≤", ratio.Median <= t.Bound
+// Targets is the table of verdicts on those targets whose two contenders ran.
+func Targets(targets []Target, comparisons []load.Comparison) string {
+	rows := [][]string{{"Case", "rowlatch", "Against", "Ratio", "Target", "Result"}}
+	for _, m := range matches(targets, comparisons) {
+		bound, result := m.judge()
+		rows = append(rows, append(m.row(), bound, result))
 	}
-	bound, result := fmt.Sprint(sign, " ", t.Bound), verdict(met)
-	if stats.Summarise(peer.Each(rate)).Min == 0 {
+	return table(rows)
+}
+
+// judge goes by the median. A contender of ours with any failed call misses its target.
+func (m match) judge() (bound, result string) {
+	if m.Bound == 0 {
+		return "none", ""
+	}
+	sign, met := "≥", m.ratio().Median >= m.Bound
+	if m.P99 {
+		sign, met = "≤", m.ratio().Median <= m.Bound
+	}
+	bound, result = fmt.Sprint(sign, " ", m.Bound), verdict(met)
+	if stats.Summarise(m.peer.Each(rate)).Min == 0 {
 		result = "not judged (turns too short)"
 	}
-	if failed, _, _ := ours.Failures(); failed > 0 {
+	if failed, _, _ := m.ours.Failures(); failed > 0 {
 		result = verdict(false) + " (calls failed)"
 	}
-	if t.Bound == 0 {
-		bound, result = "none", ""
+	return bound, result
+}
+
+// maxGrowth is the most [stats.Growth] that counts as flat. It allows for the noise between runs.
+const maxGrowth = 1.25
+
+// SoakTargets is the table of [Growth], with a verdict on each series.
+func SoakTargets(samples []load.Sample) string {
+	rows := [][]string{{"Series", "Last third to middle third", "Target", "Result"}}
+	for _, g := range gauges {
+		growth := g.growth(samples)
+		rows = append(rows, []string{g.name, figure(growth), fmt.Sprint("≤ ", maxGrowth), verdict(growth <= maxGrowth)})
 	}
-	return []string{t.Case.Label, ours.Label, against, spread(ratio, figure), bound, result}
+	return table(rows)
 }
 
 func verdict(met bool) string {
