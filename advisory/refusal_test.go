@@ -42,15 +42,9 @@ func connect(t *testing.T, target string, server *servers.Server) *testdb.Pool {
 	return pool
 }
 
-// needsOwnServer skips unless the kind is under test and its programs are at hand.
-func needsOwnServer(t *testing.T, target string) {
-	t.Helper()
-	t.Parallel()
-	testdb.New(t, target)
-}
-
 func TestStandbyIsRefused(t *testing.T) {
-	needsOwnServer(t, "postgres/pgx")
+	servers.Need(t, servers.Postgres)
+	t.Parallel()
 	primary := startServer(t, servers.Config{Kind: servers.Postgres})
 	standby := startServer(t, servers.Config{Kind: servers.Postgres, Upstream: primary})
 	for _, target := range []string{"postgres/pgx", "postgres/sql"} {
@@ -61,7 +55,8 @@ func TestStandbyIsRefused(t *testing.T) {
 }
 
 func TestReadOnlyServerIsRefused(t *testing.T) {
-	needsOwnServer(t, "mariadb/sql")
+	servers.Need(t, servers.MariaDB)
+	t.Parallel()
 	pool := connect(t, "mariadb/sql", startServer(t, servers.Config{Kind: servers.MariaDB}))
 	locks := newLocker(t, pool.DB, advisory.Config{CheckInterval: 20 * time.Millisecond})
 	held := lock(t, locks, "job")

@@ -25,7 +25,7 @@ func connect(t *testing.T, target, dsn string) (*rowlatch.DB, *sql.DB) {
 }
 
 func TestRestartAndFailover(t *testing.T) {
-	testdb.NeedLocal(t)
+	servers.Need(t, servers.Postgres)
 	t.Parallel()
 	ctx := t.Context()
 	pair, err := servers.StartPair(ctx, false)
@@ -68,7 +68,7 @@ func TestRestartAndFailover(t *testing.T) {
 }
 
 func TestGaleraIsRefused(t *testing.T) {
-	testdb.NeedLocal(t)
+	servers.NeedGalera(t)
 	t.Parallel()
 	cluster, err := servers.StartGalera(t.Context(), nil)
 	must(t, err)

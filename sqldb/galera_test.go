@@ -21,7 +21,7 @@ import (
 )
 
 func TestGalera(t *testing.T) {
-	testdb.NeedLocal(t)
+	servers.NeedGalera(t)
 	cluster, err := servers.StartGalera(t.Context(), map[string]string{"innodb_flush_log_at_trx_commit": "2"})
 	must(t, err)
 	t.Cleanup(func() { must(t, cluster.Close()) })

@@ -4,11 +4,10 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch/internal/testkit/servers"
-	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestDoctorOnAStandby(t *testing.T) {
-	testdb.NeedLocal(t)
+	servers.Need(t, servers.Postgres)
 	pair, err := servers.StartPair(t.Context(), false)
 	must(t, err)
 	defer func() { must(t, pair.Close()) }()
@@ -20,7 +19,7 @@ func TestDoctorOnAStandby(t *testing.T) {
 }
 
 func TestDoctorOnGalera(t *testing.T) {
-	testdb.NeedLocal(t)
+	servers.NeedGalera(t)
 	cluster, err := servers.StartGalera(t.Context(), nil)
 	must(t, err)
 	defer func() { must(t, cluster.Close()) }()

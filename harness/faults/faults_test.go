@@ -10,6 +10,7 @@ import (
 
 	"github.com/rowlatch/rowlatch/harness/faults/check"
 	"github.com/rowlatch/rowlatch/harness/faults/worker"
+	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
 func TestMain(m *testing.M) {
@@ -19,9 +20,6 @@ func TestMain(m *testing.M) {
 
 // TestScenarios is the short run: each fault once, at a pace that leaves room for the race detector.
 func TestScenarios(t *testing.T) {
-	if os.Getenv("ROWLATCH_TEST_LOCAL") == "" && os.Getenv("ROWLATCH_TEST_REQUIRE") == "" {
-		t.Skip("installs and starts servers; set ROWLATCH_TEST_LOCAL=1 to allow that")
-	}
 	// Scenarios mostly wait, so more of them run at once than t.Parallel would allow.
 	var runs sync.WaitGroup
 	slots := make(chan struct{}, 3)
@@ -35,7 +33,27 @@ func TestScenarios(t *testing.T) {
 	runs.Wait()
 }
 
+// needServers ends the test if it cannot have the servers that the scenario starts.
+func needServers(t *testing.T, s Scenario) {
+	t.Helper()
+	switch s.Name {
+	case "galera", "galera-sync-wait":
+		servers.NeedGalera(t)
+	case "mysql", "mariadb":
+		servers.Need(t, servers.Kind(s.Name))
+	case "postgres", "sync-standby", "async-standby":
+		servers.Need(t, servers.Postgres)
+	case "pgbouncer":
+		servers.Need(t, servers.PgBouncer, servers.Postgres)
+	case "controls":
+		servers.Need(t, servers.Postgres, servers.Redis)
+	default:
+		t.Fatalf("needServers does not know which servers %s starts", s.Name)
+	}
+}
+
 func testScenario(t *testing.T, s Scenario) {
+	needServers(t, s)
 	report := Run(t.Context(), s, Options{Seed: 1, Timing: worker.Timing{Period: 400 * time.Millisecond, TTL: 2 * time.Second}})
 	summary := Summary{report}
 	var tables strings.Builder

@@ -47,7 +47,7 @@ func open(t *testing.T, a Arena, c contender.Contender, kind Case) *Fleet {
 
 func startEtcd(t *testing.T) string {
 	t.Helper()
-	testdb.NeedLocal(t)
+	servers.Need(t, servers.Etcd)
 	etcd, err := servers.Start(t.Context(), servers.Config{Kind: servers.Etcd})
 	must(t, err)
 	t.Cleanup(func() { must(t, etcd.Close()) })

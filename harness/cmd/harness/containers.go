@@ -2,10 +2,11 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
+	"os/exec"
+	"strconv"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
@@ -24,7 +25,7 @@ type image struct {
 	dsn        string // with %s for the address
 }
 
-func images(password, postgresHost string) map[servers.Kind]image {
+func images(password string) map[servers.Kind]image {
 	postgresDSN := "postgres://" + servers.User + ":" + password + "@%s/postgres?sslmode=disable"
 	mysql := func(name string, args ...string) image {
 		return image{
@@ -46,8 +47,7 @@ func images(password, postgresHost string) map[servers.Kind]image {
 		servers.PgBouncer: { // PgBouncer has no official image
 			name: "edoburu/pgbouncer:v1.25.2-p0", port: "5432/tcp",
 			env: map[string]string{
-				"DB_HOST": postgresHost, "DB_USER": servers.User, "DB_PASSWORD": password,
-				"AUTH_TYPE": "scram-sha-256", "POOL_MODE": "transaction",
+				"DB_USER": servers.User, "DB_PASSWORD": password, "POOL_MODE": "transaction",
 				"MAX_CLIENT_CONN": "2000", "DEFAULT_POOL_SIZE": "100", "AUTODB_IDLE_TIMEOUT": "30",
 			},
 			ready: `process up`,
@@ -59,14 +59,35 @@ func images(password, postgresHost string) map[servers.Kind]image {
 	}
 }
 
-func fromContainers() source {
-	password, postgresHost := rand.Text(), ""
-	return func(ctx context.Context, kind servers.Kind) (server, error) {
-		if kind == servers.PgBouncer && postgresHost == "" {
-			return server{}, errNoPostgres
+func dockerRuns(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	return exec.CommandContext(ctx, "docker", "version").Run() == nil // fails without an engine
+}
+
+// route tells PgBouncer's container how to reach PostgreSQL. A local one listens only on the
+// host's loopback, so it takes a tunnel, and it keeps its passwords as MD5.
+func route(postgres server) []testcontainers.ContainerCustomizer {
+	if postgres.containerIP != "" {
+		return []testcontainers.ContainerCustomizer{
+			testcontainers.WithEnv(map[string]string{"DB_HOST": postgres.containerIP, "AUTH_TYPE": "scram-sha-256"}),
 		}
-		im := images(password, postgresHost)[kind]
-		c, err := testcontainers.Run(ctx, im.name,
+	}
+	return []testcontainers.ContainerCustomizer{
+		testcontainers.WithHostPortAccess(postgres.port),
+		testcontainers.WithEnv(map[string]string{
+			"DB_HOST": testcontainers.HostInternal, "DB_PORT": strconv.Itoa(postgres.port), "AUTH_TYPE": "md5",
+		}),
+	}
+}
+
+func fromContainers(password string) source {
+	return func(ctx context.Context, kind servers.Kind, postgres server) (server, error) {
+		if !dockerRuns(ctx) {
+			return server{}, errors.New("it is not installed, and no Docker engine runs")
+		}
+		im := images(password)[kind]
+		options := []testcontainers.ContainerCustomizer{
 			testcontainers.WithEnv(im.env),
 			testcontainers.WithCmd(im.args...),
 			testcontainers.WithExposedPorts(im.port),
@@ -76,18 +97,22 @@ func fromContainers() source {
 				}
 			}),
 			testcontainers.WithWaitStrategyAndDeadline(3*time.Minute,
-				wait.ForLog(im.ready).AsRegexp().WithStartupTimeout(3*time.Minute)))
+				wait.ForLog(im.ready).AsRegexp().WithStartupTimeout(3*time.Minute)),
+		}
+		if kind == servers.PgBouncer {
+			options = append(options, route(postgres)...)
+		}
+		c, err := testcontainers.Run(ctx, im.name, options...)
 		terminate := func() error { return testcontainers.TerminateContainer(c) }
-		var addr string
-		if err == nil {
-			addr, err = c.PortEndpoint(ctx, im.port, "")
-		}
-		if err == nil && kind == servers.Postgres {
-			postgresHost, err = c.ContainerIP(ctx)
-		}
 		if err != nil {
 			return server{}, errors.Join(err, terminate())
 		}
-		return server{dsn: fmt.Sprintf(im.dsn, addr), detail: im.name, close: terminate}, nil
+		addr, addrErr := c.PortEndpoint(ctx, im.port, "")
+		port, portErr := c.MappedPort(ctx, im.port)
+		ip, ipErr := c.ContainerIP(ctx)
+		if err := errors.Join(addrErr, portErr, ipErr); err != nil {
+			return server{}, errors.Join(err, terminate())
+		}
+		return server{dsn: fmt.Sprintf(im.dsn, addr), detail: im.name, close: terminate, port: int(port.Num()), containerIP: ip}, nil
 	}
 }

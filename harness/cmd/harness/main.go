@@ -40,11 +40,12 @@ func run(ctx context.Context, args []string) (err error) {
 		fmt.Print(usage)
 		return nil
 	}
-	fleet, err := provide(ctx, chooseSource(ctx))
+	fleet, err := provide(ctx, chooseSource())
 	defer func() { err = errors.Join(err, fleet.close()) }()
 	if err != nil {
 		return err
 	}
+	fleet.equip(ctx)
 	if slices.Equal(args, []string{"serve"}) {
 		for _, assignment := range fleet.environ() {
 			name, value, _ := strings.Cut(assignment, "=")

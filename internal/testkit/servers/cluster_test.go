@@ -7,12 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func TestPairLosesOnlyWhatFollowsSever(t *testing.T) {
-	testdb.NeedLocal(t)
+	Need(t, Postgres)
 	ctx := t.Context()
 	pair, err := StartPair(ctx, false)
 	must(t, err)
@@ -28,7 +26,7 @@ func TestPairLosesOnlyWhatFollowsSever(t *testing.T) {
 }
 
 func TestGaleraReplicatesOnLoopback(t *testing.T) {
-	testdb.NeedLocal(t)
+	NeedGalera(t)
 	ctx := t.Context()
 	cluster, err := StartGalera(ctx, map[string]string{"wsrep_sync_wait": "7"})
 	must(t, err)

@@ -1,6 +1,10 @@
 package servers
 
-import "strings"
+import (
+	"os"
+	"slices"
+	"strings"
+)
 
 // Kind names a server product.
 type Kind string
@@ -20,6 +24,11 @@ var Kinds = []Kind{Postgres, PgBouncer, MySQL, MariaDB, Redis}
 // EnvVar is the environment variable through which tests get the [Server.DSN] of this kind.
 func (k Kind) EnvVar() string { return "ROWLATCH_TEST_" + strings.ToUpper(string(k)) }
 
+// Named says whether the environment names a server of any of the [Kinds].
+func Named() bool {
+	return slices.ContainsFunc(Kinds, func(k Kind) bool { return os.Getenv(k.EnvVar()) != "" })
+}
+
 // User is the account, with every privilege, that each SQL server is given.
 const User = "rowlatch"
 
@@ -38,6 +47,10 @@ type Config struct {
 	// Upstream is the PostgreSQL server that a PgBouncer pools. Given to a PostgreSQL server, it
 	// makes that server a streaming standby of Upstream.
 	Upstream *Server
+
+	// UpstreamPort, in place of Upstream, is the loopback port of the PostgreSQL server that a
+	// PgBouncer pools. That server must know [User] by Password.
+	UpstreamPort int
 
 	// DebianPostgres runs the distribution's PostgreSQL instead of version 18.
 	DebianPostgres bool

@@ -4,6 +4,7 @@ package servers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,6 +14,32 @@ import (
 	"strings"
 	"syscall"
 )
+
+// ErrNotInstalled means that a server's program could be neither found nor installed.
+var ErrNotInstalled = errors.New("not installed")
+
+// Install installs a kind's program, unless that is already there.
+func Install(ctx context.Context, kind Kind) error {
+	account, err := serviceAccount()
+	if err == nil {
+		_, err = products[kind].software.ensure(ctx, account)
+	}
+	return err
+}
+
+// find returns an error if a kind's program is missing.
+func find(ctx context.Context, kind Kind) error {
+	account, accountErr := serviceAccount()
+	cache, cacheErr := cacheDir()
+	if err := errors.Join(accountErr, cacheErr); err != nil {
+		return err
+	}
+	w := products[kind].software
+	if _, ok := w.find(ctx, cache, account); !ok {
+		return fmt.Errorf("%s is missing: install %s and put it on PATH, or let scripts/test do so", w.program, w.source())
+	}
+	return nil
+}
 
 // software says how to find a server's program, and where to get it.
 type software struct {
@@ -51,6 +78,18 @@ func (w software) ensure(ctx context.Context, account *syscall.Credential) (inst
 	if ctx.Err() != nil { // the search was cut short, so the program may well be there
 		return installed{}, context.Cause(ctx)
 	}
+	p, err := w.install(ctx, cache, account)
+	if err != nil {
+		return p, fmt.Errorf("%s is %w: install %s and put it on PATH (installing it failed: %w)", w.program, ErrNotInstalled, w.source(), err)
+	}
+	return p, nil
+}
+
+func (w software) install(ctx context.Context, cache string, account *syscall.Credential) (installed, error) {
+	// Checked first, so that sudo asks for no password on a system without apt-get.
+	if _, err := exec.LookPath(w.installer()); err != nil {
+		return installed{}, err
+	}
 	lock, err := lockDir(cache)
 	if err != nil {
 		return installed{}, err
@@ -62,13 +101,13 @@ func (w software) ensure(ctx context.Context, account *syscall.Credential) (inst
 	for _, args := range w.installCommands(cache) {
 		fmt.Fprintln(os.Stderr, "installing:", strings.Join(args, " "))
 		if err := run(exec.CommandContext(ctx, args[0], args[1:]...)); err != nil {
-			return installed{}, fmt.Errorf("%s is missing: install %s and put it on PATH (installing it failed: %w)", w.program, w.source(), err)
+			return installed{}, err
 		}
 	}
 	if p, ok := w.find(ctx, cache, account); ok {
 		return p, nil
 	}
-	return installed{}, fmt.Errorf("installed %s, but found no %s that runs and whose version matches `%s`", w.source(), w.program, w.version)
+	return installed{}, fmt.Errorf("it brought no %s that runs and whose version matches `%s`", w.program, w.version)
 }
 
 // find runs each candidate as the server's account, which rules out those it cannot reach.
@@ -98,6 +137,13 @@ func (w software) source() string {
 		return "conda-forge's " + w.conda
 	}
 	return "Debian's " + w.apt
+}
+
+func (w software) installer() string {
+	if w.conda != "" {
+		return "micromamba"
+	}
+	return "apt-get"
 }
 
 func (w software) installCommands(cache string) [][]string {

@@ -69,9 +69,12 @@ func postgresArguments(s *Server) ([]string, error) {
 }
 
 func pgbouncerArguments(s *Server) ([]string, error) {
-	upstream := s.config.Upstream
-	if upstream == nil {
-		return nil, errors.New("PgBouncer needs Config.Upstream")
+	port := s.config.UpstreamPort
+	if s.config.Upstream != nil {
+		port = s.config.Upstream.Port()
+	}
+	if port == 0 {
+		return nil, errors.New("PgBouncer needs Config.Upstream or Config.UpstreamPort")
 	}
 	settings := s.settings("%s = %s\n", map[string]string{
 		"listen_addr":       loopback,
@@ -90,8 +93,8 @@ func pgbouncerArguments(s *Server) ([]string, error) {
 		"log_connections":     "0",
 		"log_disconnections":  "0",
 	})
-	ini := fmt.Sprintf("[databases]\n* = host=%s port=%s auth_user=%s\n[pgbouncer]\n%s",
-		loopback, upstream.port, User, strings.Join(settings, ""))
+	ini := fmt.Sprintf("[databases]\n* = host=%s port=%d auth_user=%s\n[pgbouncer]\n%s",
+		loopback, port, User, strings.Join(settings, ""))
 	return []string{s.path("pgbouncer.ini")}, errors.Join(
 		s.write("users.txt", fmt.Sprintf("%q %q\n", User, s.config.Password)),
 		s.write("pgbouncer.ini", ini))

@@ -111,6 +111,12 @@ func (s *Server) create(ctx context.Context) (err error) {
 // Addr is the server's host and port.
 func (s *Server) Addr() string { return net.JoinHostPort(loopback, s.port) }
 
+// Port is the server's port on loopback.
+func (s *Server) Port() int {
+	port, _ := strconv.Atoi(s.port) // freePort made it from a number
+	return port
+}
+
 // DSN connects as [User]: a URL for PostgreSQL and PgBouncer, go-sql-driver's form for MySQL and
 // MariaDB, and the address for Redis, which has no accounts.
 func (s *Server) DSN() string { return s.product.dsn(s) }

@@ -5,6 +5,7 @@ package servers
 import (
 	"bufio"
 	"database/sql"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -14,8 +15,6 @@ import (
 	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
-
-	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 func must(t *testing.T, err error) {
@@ -27,7 +26,7 @@ func must(t *testing.T, err error) {
 
 func start(t *testing.T, config Config) *Server {
 	t.Helper()
-	testdb.NeedLocal(t)
+	Need(t, config.Kind)
 	s, err := Start(t.Context(), config)
 	must(t, err)
 	t.Cleanup(func() {
@@ -113,16 +112,16 @@ func TestUpstream(t *testing.T) {
 }
 
 func TestFailedStartQuotesTheLog(t *testing.T) {
-	testdb.NeedLocal(t)
+	Need(t, Redis)
 	_, err := Start(t.Context(), Config{Kind: Redis, Settings: map[string]string{"no-such-setting": "1"}})
-	if err == nil || !strings.Contains(err.Error(), "no-such-setting") {
+	if err == nil || errors.Is(err, ErrNotInstalled) || !strings.Contains(err.Error(), "no-such-setting") {
 		t.Errorf("got %v, expected an error that names the setting", err)
 	}
 }
 
 func TestServerDiesWithItsParent(t *testing.T) {
 	const envParent = "ROWLATCH_TEST_BE_PARENT"
-	testdb.NeedLocal(t)
+	Need(t, Redis)
 	if os.Getenv(envParent) != "" {
 		s := start(t, Config{Kind: Redis})
 		fmt.Println(s.Addr(), s.dir)

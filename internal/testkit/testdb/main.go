@@ -2,16 +2,15 @@ package testdb
 
 import (
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"go.uber.org/goleak"
+
+	"github.com/rowlatch/rowlatch/internal/testkit/gate"
 )
 
 // Main runs a package's tests and exits; call it from TestMain. It fails if a goroutine outlives
@@ -32,14 +31,9 @@ func Main(m *testing.M, ignore ...goleak.Option) {
 			code = 1
 		}
 	}
-	reportSkipped()
+	gate.ReportSkipped()
 	os.Exit(code)
 }
-
-var (
-	skippedMu sync.Mutex
-	skipped   = map[string]bool{}
-)
 
 // serverDSN returns what the environment says of a server, or ends the test if it says nothing.
 func serverDSN(t testing.TB, server string) string {
@@ -47,29 +41,9 @@ func serverDSN(t testing.TB, server string) string {
 	name := "ROWLATCH_TEST_" + strings.ToUpper(server)
 	dsn := os.Getenv(name)
 	if dsn == "" {
-		if os.Getenv("ROWLATCH_TEST_REQUIRE") != "" {
-			t.Fatalf("%s is not set, and ROWLATCH_TEST_REQUIRE forbids skipping %s", name, server)
-		}
-		skippedMu.Lock()
-		skipped[server] = true
-		skippedMu.Unlock()
-		t.Skipf("%s is not set; scripts/test starts every server", name)
+		gate.Missing(t, server, name+" is not set; scripts/test starts every server")
 	}
 	return dsn
-}
-
-// reportSkipped prefers the terminal, because "go test ./..." hides a passing package's output.
-func reportSkipped() {
-	if len(skipped) == 0 {
-		return
-	}
-	out := os.Stderr
-	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
-		defer terminal.Close()
-		out = terminal
-	}
-	fmt.Fprintf(out, "skipped for want of a server: %s (scripts/test runs them all)\n",
-		strings.Join(slices.Sorted(maps.Keys(skipped)), ", "))
 }
 
 // RedisAddr returns the host and port of a Redis server, or skips the test if there is none.
@@ -77,14 +51,6 @@ func reportSkipped() {
 func RedisAddr(t testing.TB) string {
 	t.Helper()
 	return serverDSN(t, "redis")
-}
-
-// NeedLocal skips a test that installs and starts servers of its own, unless that is allowed.
-func NeedLocal(t testing.TB) {
-	t.Helper()
-	if os.Getenv("ROWLATCH_TEST_LOCAL") == "" {
-		t.Skip("installs and starts servers; set ROWLATCH_TEST_LOCAL=1 to allow that")
-	}
 }
 
 // Patience bounds every wait in this package. It is long because a test machine may be slow and

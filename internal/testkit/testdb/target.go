@@ -3,12 +3,11 @@ package testdb
 import (
 	"database/sql"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/testkit/gate"
 )
 
 // The values of [Target.Server].
@@ -44,21 +43,21 @@ type Target struct {
 	schemas []string // MySQL databases to drop along with this one
 }
 
-// targets holds the fields that are known before a database exists.
-var targets = []Target{
-	{Name: "postgres/pgx", Server: Postgres, Adapter: AdapterPgx, Dialect: rowlatch.Postgres},
-	{Name: "postgres/sql", Server: Postgres, Adapter: AdapterSQL, Dialect: rowlatch.Postgres},
-	{Name: "pgbouncer/pgx", Server: PgBouncer, Adapter: AdapterPgx, Dialect: rowlatch.Postgres},
-	{Name: "pgbouncer/sql", Server: PgBouncer, Adapter: AdapterSQL, Dialect: rowlatch.Postgres},
-	{Name: "mysql/sql", Server: MySQL, Adapter: AdapterSQL, Dialect: rowlatch.MySQL},
-	{Name: "mariadb/sql", Server: MariaDB, Adapter: AdapterSQL, Dialect: rowlatch.MySQL},
-	{Name: "sqlite/sql", Server: SQLite, Adapter: AdapterSQL, Dialect: rowlatch.SQLite},
+var dialects = map[string]rowlatch.Dialect{
+	Postgres: rowlatch.Postgres, PgBouncer: rowlatch.Postgres,
+	MySQL: rowlatch.MySQL, MariaDB: rowlatch.MySQL,
+	SQLite: rowlatch.SQLite,
+}
+
+// describe fills in the fields that are known before a database exists.
+func describe(t gate.Target) Target {
+	return Target{Name: t.Name(), Server: t.Server, Adapter: t.Adapter, Dialect: dialects[t.Server]}
 }
 
 func lookup(name string) (Target, error) {
-	for _, db := range targets {
-		if db.Name == name {
-			return db, nil
+	for _, target := range gate.Targets {
+		if target.Name() == name {
+			return describe(target), nil
 		}
 	}
 	return Target{}, fmt.Errorf("no target is called %q", name)
@@ -68,10 +67,8 @@ func lookup(name string) (Target, error) {
 // parallel, the subtests run after the calling test function returns.
 func Each(t *testing.T, test func(t *testing.T, db *Target), filters ...Filter) {
 	t.Helper()
-	only, err := parseOnly(os.Getenv("ROWLATCH_TEST_ONLY"))
-	check(t, err)
-	filters = append([]Filter{only}, filters...)
-	for _, db := range targets {
+	for _, target := range gate.Chosen(t) {
+		db := describe(target)
 		if slices.ContainsFunc(filters, func(keep Filter) bool { return !keep(&db) }) {
 			continue
 		}
@@ -120,21 +117,5 @@ func Dialects(dialects ...rowlatch.Dialect) Filter {
 
 // Only keeps the given targets, servers or adapters: Only("postgres/pgx", testdb.MySQL).
 func Only(names ...string) Filter {
-	return func(db *Target) bool {
-		return slices.Contains(names, db.Name) || slices.Contains(names, db.Server) || slices.Contains(names, db.Adapter)
-	}
-}
-
-// parseOnly refuses unknown names, which would otherwise pass every test by running none.
-func parseOnly(list string) (Filter, error) {
-	names := strings.Fields(strings.ToLower(strings.ReplaceAll(list, ",", " ")))
-	if len(names) == 0 {
-		return func(*Target) bool { return true }, nil
-	}
-	for _, name := range names {
-		if !slices.ContainsFunc(targets, func(db Target) bool { return Only(name)(&db) }) {
-			return nil, fmt.Errorf("ROWLATCH_TEST_ONLY: %q is not a target, server or adapter", name)
-		}
-	}
-	return Only(names...), nil
+	return func(db *Target) bool { return gate.Target{Server: db.Server, Adapter: db.Adapter}.In(names...) }
 }
