@@ -43,20 +43,14 @@ type Key []any
 // ctx ends or the connection fails while the statement is under way, the error
 // matches [ErrUnknownOutcome].
 func (t Table) Update(ctx context.Context, db *DB, key any, clauses ...Clause) error {
-	p, err := write.Plan(db.handle(), t, "Update", stmt.UpdateClauses, clauses)
-	if err != nil {
-		return err
-	}
+	p := write.Plan(db.handle(), t, "Update", stmt.UpdateClauses, clauses)
 	return write.Update(p, key).Do(ctx, db.handle(), "update")
 }
 
 // Delete removes the row with the given key if every guard passes. It reports
 // errors as [Table.Update] does.
 func (t Table) Delete(ctx context.Context, db *DB, key any, clauses ...Clause) error {
-	p, err := write.Plan(db.handle(), t, "Delete", stmt.DeleteClauses, clauses)
-	if err != nil {
-		return err
-	}
+	p := write.Plan(db.handle(), t, "Delete", stmt.DeleteClauses, clauses)
 	return write.Delete(p, key).Do(ctx, db.handle(), "delete")
 }
 
@@ -67,10 +61,7 @@ func (t Table) Delete(ctx context.Context, db *DB, key any, clauses ...Clause) e
 // transaction usable. On MySQL, Returning needs a key that the clauses set or
 // that is AUTO_INCREMENT.
 func (t Table) Insert(ctx context.Context, db *DB, clauses ...Clause) error {
-	p, err := write.Plan(db.handle(), t, "Insert", stmt.InsertClauses, clauses)
-	if err != nil {
-		return err
-	}
+	p := write.Plan(db.handle(), t, "Insert", stmt.InsertClauses, clauses)
 	return write.Insert(p).Do(ctx, db.handle(), "insert")
 }
 
@@ -82,11 +73,8 @@ func (t Table) Insert(ctx context.Context, db *DB, clauses ...Clause) error {
 // On a table without a version column, MySQL does not count a row that already
 // had the new values, unless the DSN has clientFoundRows=true.
 func (t Table) UpdateAll(ctx context.Context, db *DB, clauses ...Clause) (int64, error) {
-	p, err := write.Plan(db.handle(), t, "UpdateAll", stmt.UpdateAllClauses, clauses)
-	if err != nil {
-		return 0, err
-	}
+	p := write.Plan(db.handle(), t, "UpdateAll", stmt.UpdateAllClauses, clauses)
 	op := write.UpdateAll(p)
-	err = op.Do(ctx, db.handle(), "update_all")
+	err := op.Do(ctx, db.handle(), "update_all")
 	return op.Rows, err
 }

@@ -34,16 +34,20 @@ type connection struct {
 	dead    error
 }
 
-// start opens a connection of set, which has room, in the background. The caller holds mu.
+// start opens a connection of set in the background, or returns nil if the set is to
+// have no more for now. The caller holds mu.
 func (cs *connections) start(set *dedicated.Set) *connection {
-	ctx, cancel := context.WithCancel(context.Background())
-	c := &connection{connections: cs, spare: set == &cs.spareSet, wake: dedicated.NewSignal(), cancel: cancel, held: map[Key][]*grant{}}
-	c.watchdog = time.AfterFunc(cs.config.trust(), func() { c.fail(c.silence()) })
-	set.Start(ctx, dedicated.Worker{
+	c := &connection{connections: cs, spare: set == &cs.spareSet, wake: make(dedicated.Signal, 1), held: map[Key][]*grant{}}
+	var ctx context.Context
+	ctx, c.cancel = context.WithCancel(context.Background())
+	if !set.Start(ctx, dedicated.Worker{
 		Spare: c.spare, SetUp: c.setUp, Wake: c.wake, MayRetire: c.retire, Closed: c.ended,
 		Work:  func(ctx context.Context) error { return c.failOn(c.work(ctx)) },
 		Check: func(ctx context.Context, idle time.Duration) error { return c.failOn(c.recheck(ctx, idle)) },
-	})
+	}) {
+		return nil
+	}
+	c.watchdog = time.AfterFunc(cs.config.trust(), func() { c.fail(c.silence()) }) // its goroutine takes mu before it uses this
 	return c
 }
 
@@ -71,8 +75,8 @@ func (c *connection) retire() bool {
 }
 
 func (c *connection) ended(why error, served bool) {
-	c.watchdog.Stop()
 	c.mu.Lock()
+	c.watchdog.Stop()
 	c.failLocked(why)
 	delete(c.spares, c)
 	expected := served || !c.spare || c.closed || errors.Is(why, dedicated.ErrNoRoom)

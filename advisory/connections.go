@@ -88,8 +88,10 @@ func (cs *connections) reserve(dial bool) *connection {
 			return c
 		}
 	}
-	if dial && !cs.closed && cs.spareSet.HasRoom() {
-		cs.spares[cs.start(&cs.spareSet)] = struct{}{}
+	if dial && !cs.closed && len(cs.spares) < cs.spareSet.Max {
+		if c := cs.start(&cs.spareSet); c != nil {
+			cs.spares[c] = struct{}{}
+		}
 	}
 	return nil
 }

@@ -44,12 +44,6 @@ func stamp(name string, op stmt.Op, token int64) rowlatch.Clause {
 // and read in one call.
 func Claim(ctx context.Context, db *rowlatch.DB, table rowlatch.Table, key any, token int64, clauses ...rowlatch.Clause) error {
 	h := (*conn.Handle)(db)
-	p, err := write.Plan(h, table, "fencedwrite.Claim", stmt.Tests|stmt.KindReturning, clauses)
-	if err == nil {
-		p, err = p.With(stmt.Open(stamp("fencedwrite.Claim", stmt.AtMost, token)))
-	}
-	if err != nil {
-		return err
-	}
-	return write.Update(p, key).Do(ctx, h, "fencedwrite.claim")
+	p := write.Plan(h, table, "fencedwrite.Claim", stmt.Tests|stmt.KindReturning, clauses)
+	return write.Update(p.With(stmt.Open(stamp("fencedwrite.Claim", stmt.AtMost, token))), key).Do(ctx, h, "fencedwrite.claim")
 }

@@ -3,7 +3,6 @@ package idempotency
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -81,7 +80,7 @@ func (c *Claim[T]) Release(ctx context.Context, db *rowlatch.DB) error {
 	if c != nil && c.replayed {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	ctx, cancel := conn.Cleanup(ctx)
 	defer cancel()
 	return c.end(ctx, db, "release", func(ctx context.Context, h *conn.Handle) error {
 		if err := c.entry.release(ctx, h); !errors.Is(err, ErrClaimLost) {
@@ -90,8 +89,6 @@ func (c *Claim[T]) Release(ctx context.Context, db *rowlatch.DB) error {
 		return nil
 	})
 }
-
-const releaseTimeout = 5 * time.Second
 
 // end runs the one statement that ends a claim.
 func (c *Claim[T]) end(ctx context.Context, db *rowlatch.DB, name string, write conn.TxFunc) error {

@@ -124,7 +124,7 @@ func (l *Locker) acquire(ctx context.Context, r store.Request, limit hold.Limit)
 		}
 		late := fmt.Errorf("the server took %v to grant the lease, which is too long for a TTL of %v", took.Round(time.Millisecond), r.TTL)
 		// Left there, it would refuse the next attempt for as long as its MinHold.
-		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), hold.ReleaseTimeout)
+		bounded, cancel := conn.Cleanup(ctx)
 		err = l.store.Revoke(bounded, g.Grant)
 		cancel()
 		switch {

@@ -17,12 +17,12 @@ type backend struct {
 	inTx      func(alteration, context.Context, *conn.Handle) error
 	onSession func(alteration, context.Context, *sql.DB, *dialect.Dialect) error
 	// gooseBegin makes goose's transaction see what another instance has just committed.
-	gooseBegin []string
+	gooseBegin string
 	// beforeOwn comes before DDL on rowlatch's own tables, where the server does not put that in order itself.
 	beforeOwn []string
 }
 
-var sqlite = backend{inTx: alteration.change, gooseBegin: []string{"ROLLBACK; BEGIN IMMEDIATE"}}
+var sqlite = backend{inTx: alteration.change, gooseBegin: "ROLLBACK; BEGIN IMMEDIATE"}
 
 func backendFor(d *dialect.Dialect) *backend { return dialect.Pick(d, &postgres, &mysql, &sqlite) }
 
@@ -35,7 +35,13 @@ func (a alteration) onPool(ctx context.Context, db *sql.DB, d *dialect.Dialect) 
 
 func (a alteration) forGoose(d *dialect.Dialect) *goose.GoFunc {
 	if backendFor(d).inTx != nil {
-		return inGooseTx(d, a.transactional)
+		return &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
+			h := wrap(tx, d)
+			if err := run(ctx, h, backendFor(d).gooseBegin); err != nil {
+				return err
+			}
+			return a.transactional(ctx, h)
+		}}
 	}
 	// The lock timeout is a setting of the session, and a *sql.Tx has no way to
 	// keep its connection out of the pool.

@@ -3,13 +3,10 @@ package migrations
 import (
 	"context"
 	"crypto/sha256"
-	"database/sql"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/pressly/goose/v3"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -61,15 +58,4 @@ func run(ctx context.Context, h *conn.Handle, statements ...string) error {
 func lockKey(table string) int64 {
 	sum := sha256.Sum256([]byte("rowlatch.migrations\x00" + table))
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
-}
-
-// inGooseTx runs fn in the transaction that goose begins.
-func inGooseTx(d *dialect.Dialect, fn conn.TxFunc) *goose.GoFunc {
-	return &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
-		h := wrap(tx, d)
-		if err := run(ctx, h, backendFor(d).gooseBegin...); err != nil {
-			return err
-		}
-		return fn(ctx, h)
-	}}
 }

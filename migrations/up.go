@@ -3,11 +3,8 @@ package migrations
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/pressly/goose/v3"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -37,50 +34,33 @@ func Up(ctx context.Context, db *sql.DB, dialect rowlatch.Dialect, opts ...Optio
 		if err := createVersionTable(ctx, h, o); err != nil {
 			return err
 		}
-		return applyPending(ctx, db, o)
+		for i, m := range schema.Migrations(o.dialect, o.schema) { // all starts with these
+			if all[i].Applied {
+				continue
+			}
+			if err := applyOwn(ctx, h, append(m.Up, schema.Record(o.dialect, o.schema, m.Version))); err != nil {
+				return fmt.Errorf("version %d: %w", m.Version, err)
+			}
+		}
+		return nil
 	}))
 }
 
 // createVersionTable asks for the schema only once it proves missing, since
 // PostgreSQL wants the right to create one even with IF NOT EXISTS.
 func createVersionTable(ctx context.Context, h *conn.Handle, o options) error {
-	create := func(statements []string) error {
-		return h.Transact(ctx, conn.TxOptions{ReadCommitted: true}, func(ctx context.Context, tx *conn.Handle) error { return applyOwn(ctx, tx, statements) })
-	}
 	table := schema.Versions(o.dialect, o.schema).Up
-	err := create(table)
+	err := applyOwn(ctx, h, table)
 	if dialect.IsMissingTable(err) {
-		err = create(append(schema.CreateSchema(o.dialect, o.schema), table...))
+		err = applyOwn(ctx, h, append(schema.CreateSchema(o.dialect, o.schema), table...))
 	}
 	return err
 }
 
-func applyPending(ctx context.Context, db *sql.DB, o options) error {
-	var all []*goose.Migration
-	for _, m := range schema.Migrations(o.dialect, o.schema) {
-		// goose runs a migration without a transaction on a second connection,
-		// which a pool of one does not have.
-		all = append(all, goose.NewGoMigration(m.Version, inGooseTx(o.dialect, func(ctx context.Context, tx *conn.Handle) error {
-			return applyOwn(ctx, tx, m.Up)
-		}), nil))
-	}
-	provider, err := goose.NewProvider(goose.DialectCustom, db, nil,
-		goose.WithStore(store{o.dialect, o.schema}),
-		goose.WithGoMigrations(all...),
-		goose.WithDisableGlobalRegistry(true),
-		goose.WithAllowOutofOrder(true))
-	if err != nil {
-		return err
-	}
-	_, err = provider.Up(ctx)
-	if partial, ok := errors.AsType[*goose.PartialError](err); ok {
-		return fmt.Errorf("version %d: %w", partial.Failed.Source.Version, partial.Err)
-	}
-	return err
-}
-
-// applyOwn runs statements on rowlatch's own tables. Another instance may have
-// run them already, which does no harm.
-func applyOwn(ctx context.Context, tx *conn.Handle, statements []string) error {
-	return run(ctx, tx, slices.Concat(backendFor(tx.Dialect()).beforeOwn, statements)...)
+// applyOwn runs statements on rowlatch's own tables, in a transaction. Another instance
+// may have run them already, which does no harm.
+func applyOwn(ctx context.Context, h *conn.Handle, statements []string) error {
+	return h.Transact(ctx, conn.TxOptions{ReadCommitted: true}, func(ctx context.Context, tx *conn.Handle) error {
+		return run(ctx, tx, slices.Concat(backendFor(tx.Dialect()).beforeOwn, statements)...)
+	})
 }

@@ -9,17 +9,12 @@ import (
 	"github.com/rowlatch/rowlatch/internal/rowmap"
 )
 
-// coalescer gathers the calls for each row into batches.
+// With Config.Coalesce, the calls for each row are gathered into batches.
 //
 // A batch has a goroutine of its own, so that no caller's cancellation stops it.
 // Each function still runs on its caller's goroutine, when the batch offers it
 // the row: a panic or runtime.Goexit unwinds the right stack, and a batch can
 // leave behind a function that does not return.
-type coalescer[T any] struct {
-	store *Store[T]
-
-	calls group.Group[rowKey, *call[T]]
-}
 
 // call is one Update, as its batch sees it.
 type call[T any] struct {
@@ -50,13 +45,13 @@ type step[T any] struct {
 	err     error
 }
 
-// do runs fn as part of a batch. After [group.ErrEjected] nothing was written for it.
-func (co *coalescer[T]) do(ctx context.Context, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) (*T, error) {
+// updateInBatch runs fn as part of a batch. After [group.ErrEjected] nothing was written for it.
+func (s *Store[T]) updateInBatch(ctx context.Context, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) (*T, error) {
 	start, c := time.Now(), &call[T]{ctx: ctx, offers: make(chan offer[T], 1), steps: make(chan step[T], 1)}
-	m, opened := co.calls.Submit(ctx, id, 1, c)
+	m, opened := s.batches.Submit(ctx, id, 1, c)
 	defer m.Leave() // fn may not return
 	if opened != nil {
-		b := &batch[T]{Batch: opened, store: co.store, request: *r}
+		b := &batch[T]{Batch: opened, store: s, request: *r}
 		b.request.row.Values = rowmap.Clone(r.row.Values).([]any) // the caller may leave, and reuse its key
 		go b.run()
 	}
@@ -66,8 +61,8 @@ func (co *coalescer[T]) do(ctx context.Context, r *request, id rowKey, fn func(*
 			if out.Attempts++; out.Attempts == 1 {
 				out.Wait = time.Since(start)
 			}
-			if s := co.apply(r, o, fn); ctx.Err() == nil {
-				c.steps <- s
+			if result := apply(r, o, fn); ctx.Err() == nil {
+				c.steps <- result
 			}
 		case <-m.Answered():
 			answered = true
@@ -82,7 +77,7 @@ func (co *coalescer[T]) do(ctx context.Context, r *request, id rowKey, fn func(*
 }
 
 // apply runs fn on a copy of the offer.
-func (co *coalescer[T]) apply(r *request, o offer[T], fn func(*T) error) step[T] {
+func apply[T any](r *request, o offer[T], fn func(*T) error) step[T] {
 	row := new(T)
 	before, after := fields(o.state), fields(row)
 	r.copy(after, before)

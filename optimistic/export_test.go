@@ -16,7 +16,7 @@ func Queued(db *rowlatch.DB) (n int) {
 // Waiting counts the calls that no batch has taken, and the rows that have an open batch.
 func (s *Store[T]) Waiting() (calls, rows int) {
 	if s.batches != nil {
-		rows, calls = s.batches.calls.Open()
+		rows, calls = s.batches.Open()
 	}
 	return calls, rows
 }

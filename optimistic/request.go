@@ -34,9 +34,7 @@ func (r *request) findVersionOf(row reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	if r.plan, err = r.plan.With(stmt.Open(Version(r.versionOf(row)))); err != nil {
-		return err
-	}
+	r.plan = r.plan.With(stmt.Open(Version(r.versionOf(row))))
 	return r.find(key)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -50,7 +51,7 @@ type Store[T any] struct {
 	*model
 	policy    Policy
 	queueWait time.Duration
-	batches   *coalescer[T] // nil unless Config.Coalesce
+	batches   *group.Group[rowKey, *call[T]] // nil unless Config.Coalesce
 }
 
 // NewStore returns a Store for table, which needs a Version column. T needs a
@@ -69,7 +70,7 @@ func NewStore[T any](table rowlatch.Table, config Config) (*Store[T], error) {
 		return nil, err
 	}
 	if config.Coalesce {
-		s.batches = &coalescer[T]{store: s}
+		s.batches = new(group.Group[rowKey, *call[T]])
 	}
 	return s, nil
 }
@@ -138,8 +139,8 @@ func (s *Store[T]) request(db *rowlatch.DB, op string, accept stmt.Kind, clauses
 	if err := h.Err(); err != nil {
 		return nil, err
 	}
-	plan, err := stmt.NewPlan(h.Dialect(), s.resolved, op, accept, clauses)
-	return &request{model: s.model, db: h, plan: plan}, err
+	plan := stmt.NewPlan(h.Dialect(), s.resolved, op, accept, clauses)
+	return &request{model: s.model, db: h, plan: plan}, plan.Err
 }
 
 // report runs fn as the operation name, for the observer.

@@ -44,7 +44,7 @@ func (s *Store[T]) Update(ctx context.Context, db *rowlatch.DB, key any, fn func
 	err = r.report(ctx, "optimistic.update", &out, func(ctx context.Context) (err error) {
 		id := r.rowKey()
 		if s.batches != nil && id.pooled() && len(clauses) == 0 {
-			if row, err = s.batches.do(ctx, r, id, fn, &out); !errors.Is(err, group.ErrEjected) {
+			if row, err = s.updateInBatch(ctx, r, id, fn, &out); !errors.Is(err, group.ErrEjected) {
 				return err
 			}
 		}

@@ -105,11 +105,7 @@ func (r *request) sendReturning(ctx context.Context, h *conn.Handle, dst reflect
 	for _, c := range back {
 		specs = append(specs, &stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: c.Name, Value: c.Target(fresh, nil)})
 	}
-	p, err := r.plan.With(specs...)
-	if err != nil {
-		return err
-	}
-	if err := build(p).Run(ctx, h); err != nil {
+	if err := build(r.plan.With(specs...)).Run(ctx, h); err != nil {
 		return err
 	}
 	for i, c := range back {

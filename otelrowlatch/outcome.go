@@ -1,9 +1,9 @@
 package otelrowlatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -68,19 +68,13 @@ func classify(op rowlatch.Operation, out rowlatch.Outcome) (_ outcome, errorType
 
 // typeOf never uses err's text, which may hold a key.
 func typeOf(err error) string {
-	switch code := dialect.CodeOf(err); {
+	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "timeout"
 	case errors.Is(err, errs.ErrPanicked):
 		return "panic"
 	case errors.Is(err, errors.ErrUnsupported):
 		return "unsupported"
-	case code.Postgres != "":
-		return code.Postgres
-	case code.MySQL != 0:
-		return strconv.Itoa(code.MySQL)
-	case code.SQLite != 0:
-		return strconv.Itoa(code.SQLite)
 	}
-	return "_OTHER"
+	return cmp.Or(dialect.CodeOf(err).String(), "_OTHER")
 }

@@ -23,11 +23,11 @@ type call struct {
 
 func newCall(tx *rowlatch.DB, table rowlatch.Table, op string, accept stmt.Kind, clauses []rowlatch.Clause) (*call, error) {
 	h := (*conn.Handle)(tx)
-	p, err := write.Plan(h, table, op, accept, clauses)
-	if err == nil && !h.InTx() {
-		err = p.Wrap(fmt.Errorf("%s needs a transaction, since row locks end with it: call it within rowlatch.InTx", op))
+	p := write.Plan(h, table, op, accept, clauses)
+	if p.Err == nil && !h.InTx() {
+		return nil, p.Wrap(fmt.Errorf("%s needs a transaction, since row locks end with it: call it within rowlatch.InTx", op))
 	}
-	return &call{tx: h, plan: p}, err
+	return &call{tx: h, plan: p}, p.Err
 }
 
 // run reports lock as one operation. External guards are tested once the rows

@@ -1,16 +1,14 @@
 package rowlatchtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -26,13 +24,17 @@ import (
 func Conflict(t testing.TB, db *rowlatch.DB, table rowlatch.Table, key any, changes ...rowlatch.Clause) *rowlatch.DB {
 	t.Helper()
 	h := open(t, db)
-	row, writes, err := writesTo(h.Dialect(), table, key)
+	resolved, err := stmt.Resolve(table)
+	row, keyErr := resolved.Row(key)
+	if err = cmp.Or(err, keyErr); err == nil && table.Version == "" {
+		err = fmt.Errorf("table %s has no Version column", resolved.String())
+	}
 	if err != nil {
 		t.Fatalf("rowlatchtest: Conflict: %v", err)
 	}
 	happened := expect(t, fmt.Sprintf("no conflict was forced: nothing updated or deleted %v through the handle from Conflict", row))
 	return intercept(h, func(ctx context.Context, call conn.Call, send sender) (conn.Result, error) {
-		if call.Step == conn.StepWrite && writes(call.Query) && !happened.Swap(true) {
+		if call.Row != nil && sameRow(*call.Row, row) && !happened.Swap(true) {
 			rival := (*rowlatch.DB)(conn.New(call.Driver, h.Dialect())) // free of other forced failures
 			if err := table.Update(ctx, rival, key, changes...); err != nil {
 				t.Errorf("rowlatchtest: Conflict: the other writer failed: %v", err)
@@ -42,32 +44,7 @@ func Conflict(t testing.TB, db *rowlatch.DB, table rowlatch.Table, key any, chan
 	})
 }
 
-// writesTo returns a test for the statements that update or delete a row.
-func writesTo(d *dialect.Dialect, table rowlatch.Table, key any) (stmt.RowID, func(stmt.Query) bool, error) {
-	resolved, err := stmt.Resolve(table)
-	if err != nil {
-		return stmt.RowID{}, nil, err
-	}
-	row, err := resolved.Row(key)
-	if err == nil && table.Version == "" {
-		err = fmt.Errorf("table %s has no Version column", resolved.String())
-	}
-	name := d.Quote(table.Schema, table.Name) + " "
-	return row, func(q stmt.Query) bool {
-		before, _, _ := strings.Cut(q.SQL, " WHERE ")
-		if !strings.HasPrefix(before, "UPDATE "+name) && before+" " != "DELETE FROM "+name {
-			return false
-		}
-		// The key is bound first in the WHERE. As text, an int is equal to an int64.
-		args := q.Args[min(placeholders(before), len(q.Args)):]
-		return len(args) >= len(row.Values) &&
-			slices.EqualFunc(args[:len(row.Values)], row.Values, func(a, b any) bool { return fmt.Sprint(a) == fmt.Sprint(b) })
-	}, err
-}
-
-var quoted = regexp.MustCompile("\"[^\"]*\"|`[^`]*`")
-
-func placeholders(sql string) int {
-	sql = quoted.ReplaceAllString(sql, "")
-	return strings.Count(sql, "?") + strings.Count(sql, "$")
+// sameRow compares keys as text, in which an int is equal to an int64.
+func sameRow(a, b stmt.RowID) bool {
+	return a.Table == b.Table && slices.EqualFunc(a.Values, b.Values, func(x, y any) bool { return fmt.Sprint(x) == fmt.Sprint(y) })
 }

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 	"sync"
 	"testing"
 
@@ -40,23 +40,11 @@ func LostLease(t testing.TB, db *rowlatch.DB, name string) *rowlatch.DB {
 	})
 }
 
-// guardedHolder returns the holder in call's guard on name, or nil. A
-// [store.Guard] binds its holder, its slot and then its names.
+// guardedHolder returns the holder in call's guard on name, or nil.
 func guardedHolder(call conn.Call, name string) []byte {
-	if !strings.Contains(call.SQL, " WHERE l.holder = ") || call.Step != conn.StepWrite && !strings.HasPrefix(call.SQL, "SELECT CASE WHEN ") {
-		return nil
-	}
-	var holder []byte
-	for i, arg := range call.Args {
-		switch arg := arg.(type) {
-		case int64:
-			holder, _ = call.Args[max(i-1, 0)].([]byte)
-		case []byte:
-			if holder != nil && string(arg) == name {
-				return holder
-			}
-		default:
-			holder = nil
+	for _, s := range call.Guards {
+		if g, ok := s.External.(*store.Guard); ok && slices.Contains(g.Grant.Names, name) {
+			return g.Grant.Holder
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package statemachine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,12 +44,9 @@ func (m *Machine[S]) History(ctx context.Context, db *rowlatch.DB, key any, clau
 		return nil, err
 	}
 	t.Scope = nil
-	p, err := stmt.NewPlan(h.Dialect(), t, "History", stmt.KindScope|stmt.KindLimit, clauses)
-	if err != nil {
-		return nil, err
-	}
+	p := stmt.NewPlan(h.Dialect(), t, "History", stmt.KindScope|stmt.KindLimit, clauses)
 	row, err := p.Row(key)
-	if err != nil {
+	if err = cmp.Or(p.Err, err); err != nil {
 		return nil, err
 	}
 

@@ -90,8 +90,8 @@ func (m *Machine[S]) newMove(h *conn.Handle, op string, accept stmt.Kind, to S, 
 	}
 	sources, all := m.narrow(to, clauses)
 	all = append(all, m.guard(sources, &to), rowlatch.Set(m.column, m.stored[to]))
-	p, err := stmt.NewPlan(h.Dialect(), m.resolved, op, accept, all)
-	return &move[S]{Machine: m, to: to, sources: sources, plan: p}, err
+	p := stmt.NewPlan(h.Dialect(), m.resolved, op, accept, all)
+	return &move[S]{Machine: m, to: to, sources: sources, plan: p}, p.Err
 }
 
 // together runs fn as one observed operation, in a transaction or a savepoint.

@@ -3,6 +3,7 @@ package dialect
 import (
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -50,6 +51,14 @@ func CodeOf(err error) Code {
 		return Code{SQLite: int(code.Int())}
 	}
 	return Code{}
+}
+
+// String returns the code as its server writes it, or nothing for the zero Code.
+func (c Code) String() string {
+	if number := c.MySQL + c.SQLite; number != 0 {
+		return strconv.Itoa(number)
+	}
+	return c.Postgres
 }
 
 // Codes is a set of error codes that mean the same on different servers.

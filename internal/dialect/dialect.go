@@ -16,72 +16,44 @@ type Dialect struct {
 
 	names
 
-	// NumberedArgs: placeholders are $1, $2 and so on, and the server gives each a type.
-	NumberedArgs bool
-	// Arrays: a column can be an array, and its type decides how a field is sent and read.
-	Arrays bool
-	// TextAsBytes: the driver returns text and decimals as bytes.
-	TextAsBytes bool
-	// TimeAsText: times are stored as text, which does not sort by instant.
-	TimeAsText bool
-	// NullKeys: a primary key that is left out, and not generated, is stored as NULL.
-	NullKeys bool
+	NumberedArgs bool // placeholders are $1, $2 and so on, and the server gives each a type
+	Arrays       bool // a column can be an array, and its type decides how a field is sent and read
+	TextAsBytes  bool // the driver returns text and decimals as bytes
+	TimeAsText   bool // times are stored as text, which does not sort by instant
+	NullKeys     bool // a primary key that is left out, and not generated, is stored as NULL
 
-	// Returning: a write can return columns.
-	Returning bool
-	// OnConflict: an INSERT can skip a duplicate without raising an error.
-	OnConflict bool
-	// UpdateLimit: an UPDATE takes ORDER BY and LIMIT.
-	UpdateLimit bool
-	// AssignsInOrder: an assignment in SET sees those to its left.
-	AssignsInOrder bool
-	// CountsChanges: a row that a write leaves as it was may not be counted.
-	CountsChanges bool
+	Returning      bool // a write can return columns
+	OnConflict     bool // an INSERT can skip a duplicate without raising an error
+	UpdateLimit    bool // an UPDATE takes ORDER BY and LIMIT
+	AssignsInOrder bool // an assignment in SET sees those to its left
+	CountsChanges  bool // a row that a write leaves as it was may not be counted
 
-	// RowLocks: rows are locked one by one. Without them, a transaction that
-	// writes locks the whole database, and is serializable.
-	RowLocks bool
-	// WritesPastSnapshot: in a transaction, a write sees newer rows than a plain read.
-	WritesPastSnapshot bool
-	// ErrorsAbort: after any error, a transaction refuses statements until it is rolled back.
-	ErrorsAbort bool
-	// SharedAdvisoryLocks and TxAdvisoryLocks: a lock on a name can be shared, and
-	// can end with a transaction.
-	SharedAdvisoryLocks, TxAdvisoryLocks bool
-	// Notifications: the server has LISTEN and NOTIFY.
-	Notifications bool
-	// InProcess: the database is a library, with no server, sessions or accounts.
-	InProcess bool
+	RowLocks            bool // without them, a transaction locks the whole database and is serializable
+	WritesPastSnapshot  bool // in a transaction, a write sees newer rows than a plain read
+	ErrorsAbort         bool // after any error, a transaction refuses statements until it is rolled back
+	SharedAdvisoryLocks bool // a lock on a name can be shared
+	TxAdvisoryLocks     bool // a lock on a name can end with a transaction
+	Notifications       bool // the server has LISTEN and NOTIFY
+	InProcess           bool // the database is a library, with no server, sessions or accounts
 
-	// The fragments below are for stmt.Builder.Fill, which puts a column in place
-	// of {c} and a value in place of {v}. An empty one is not needed on this server.
+	// These are fragments of SQL. stmt.Builder.Fill puts a column in place of {c}, and
+	// a value in place of {v}. An empty one is not needed on this server.
+	Now             string // the start of the statement, in the form of TimeColumn
+	TimeColumn      string // {c} in the form in which times are compared
+	Interval        string // adds {v} microseconds to a time in that form
+	Decimal         string // the text {v} as an exact number
+	NotNumber       string // follows a comparison of {c} with a word, and fails if {c} holds a number
+	NotNumberInList string // the same after an IN that has a word
+	SameDigits      string // follows {c} = a number, and fails text that only starts with the digits {v}
+	Dual            string // the FROM of a SELECT that has a WHERE and no table
+	Clock           string // the start of the statement in microseconds since 1970
+	Timestamp       string // the same moment, for a time column of rowlatch's own
+	Micros          string // such a column {c} in microseconds since 1970
+	ReadOnly        string // true on a standby or a replica, even for an account that may write there
+	ProbeSQL        string // gives the names and values from which [Recognise] tells servers apart
 
-	// Now is the start of the statement, in the form that TimeColumn gives a
-	// column and that Interval adds {v} microseconds to.
-	Now, TimeColumn, Interval string
-	// Decimal is the text {v} as an exact number.
-	Decimal string
-	// NotNumber follows a comparison of {c} with a word, and NotNumberInList an IN
-	// that has one. They keep it from passing because the word counts as a number.
-	NotNumber, NotNumberInList string
-	// SameDigits follows {c} = a number, and keeps text that only starts with the digits {v} from passing.
-	SameDigits string
-	// Dual is the FROM of a SELECT that has a WHERE and no table.
-	Dual string
-
-	// Clock is the start of the statement in microseconds since 1970.
-	Clock string
-	// Timestamp is the same moment for a time column of rowlatch's own, which Micros reads back as Clock.
-	Timestamp, Micros string
-	// ReadOnly is true on a standby or a replica, even for an account that may write there.
-	ReadOnly string
-	// ProbeSQL returns the names and values from which [Recognise] tells the servers of a family apart.
-	ProbeSQL string
-
-	// Locks has the suffix that makes a SELECT take each lock, and SkipLocked
-	// what follows that to pass over the rows of other transactions.
-	Locks      [LockDelete + 1]string
-	SkipLocked string
+	Locks      [LockDelete + 1]string // the suffix that makes a SELECT take each lock
+	SkipLocked string                 // follows that, to pass over the rows of other transactions
 
 	// RolledBack reports whether an error with code c has ended its transaction,
 	// for codes that leave that open. It may run queries in that transaction.

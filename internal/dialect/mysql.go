@@ -46,20 +46,15 @@ type Server struct {
 	Product string
 	Oldest  [2]int // the oldest version of the product that is supported
 
-	// MultiPrimary: as on Galera, row locks and named locks are local to a node.
-	MultiPrimary bool
-	// SilentAborts: the server can roll a transaction back and report nothing.
-	SilentAborts bool
+	MultiPrimary bool // as on Galera, row locks and named locks are local to a node
+	SilentAborts bool // the server can roll a transaction back and report nothing
 	// StatementWaits: a statement can bound its own waits for locks, with WAIT or SET
 	// STATEMENT, and GET_LOCK takes fractions. Otherwise it has MAX_EXECUTION_TIME.
 	StatementWaits bool
 
-	// ShareLock is the spelling of a shared row lock that takes NOWAIT.
-	ShareLock string
-	// TimeLimit is the session variable that bounds a statement's time.
-	TimeLimit string
-	// KeepInLists continues a SET, and stops long IN lists from becoming joins, which may scan.
-	KeepInLists string
+	ShareLock   string // the spelling of a shared row lock that takes NOWAIT
+	TimeLimit   string // the session variable that bounds a statement's time
+	KeepInLists string // continues a SET, and stops long IN lists from becoming joins, which may scan
 }
 
 // Recognise describes the server that answered [Dialect.ProbeSQL] with vars.

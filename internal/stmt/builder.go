@@ -27,6 +27,10 @@ type Query struct {
 	// other callers' lookups, and scan its rows on another goroutine, though never
 	// after the call has returned. After group.ErrEjected, send it again unmarked.
 	Lookup bool
+	// These say what the statement is about, for a test's hook: the one row that it
+	// updates or deletes, and the external guards that it tests.
+	Row    *RowID
+	Guards []*Spec
 }
 
 // Text returns a statement that is written out in full.

@@ -65,8 +65,10 @@ func (e *Explainer) Verdict(row RowID) error {
 }
 
 // Passes selects 1 if the external guard passes, and 0 if not.
-func Passes(d *dialect.Dialect, guard External) Query {
+func Passes(d *dialect.Dialect, guard *Spec) Query {
 	b := New(d).SQL("SELECT CASE WHEN ")
-	guard.Condition(b)
-	return b.SQL(" THEN 1 ELSE 0 END").Query()
+	guard.External.Condition(b)
+	q := b.SQL(" THEN 1 ELSE 0 END").Query()
+	q.Guards = []*Spec{guard}
+	return q
 }

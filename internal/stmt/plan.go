@@ -13,6 +13,7 @@ import (
 type Plan struct {
 	Table   // its Scope includes the call's own
 	Dialect *dialect.Dialect
+	Err     error // why the call is wrong; nothing else is then of use
 
 	Changes   []*Spec // sets, adds and stamps
 	Guards    []*Spec // guards and stamps, by rank
@@ -26,31 +27,26 @@ type Plan struct {
 }
 
 // NewPlan checks clauses for the operation op, which accepts the kinds in accept.
-func NewPlan[C AnyClause](d *dialect.Dialect, t Table, op string, accept Kind, clauses []C) (*Plan, error) {
+func NewPlan[C AnyClause](d *dialect.Dialect, t Table, op string, accept Kind, clauses []C) *Plan {
 	p := &Plan{Table: t, Dialect: d}
-	for _, c := range clauses {
-		s := Open(c)
-		if s.Err == nil && s.Kind&accept == 0 {
-			return nil, t.Wrap(fmt.Errorf("%s does not apply to %s", s.Name, op))
-		}
-		if err := p.add(s); err != nil {
-			return nil, t.Wrap(err)
+	for i := 0; i < len(clauses) && p.Err == nil; i++ {
+		if s := Open(clauses[i]); s.Err == nil && s.Kind&accept == 0 {
+			p.Err = t.Wrap(fmt.Errorf("%s does not apply to %s", s.Name, op))
+		} else {
+			p.Err = p.Wrap(p.add(s))
 		}
 	}
-	return p, nil
+	return p
 }
 
-// With returns a copy of p with further clauses, which a mechanism adds to its caller's.
-func (p *Plan) With(specs ...*Spec) (*Plan, error) {
+// With returns a copy of p with further changes, guards or Returning clauses, which a mechanism adds to its caller's.
+func (p *Plan) With(specs ...*Spec) *Plan {
 	c := *p
 	c.Changes, c.Guards, c.Returning = slices.Clip(p.Changes), slices.Clip(p.Guards), slices.Clip(p.Returning)
-	c.External, c.Order, c.Options = slices.Clip(p.External), slices.Clip(p.Order), slices.Clip(p.Options)
-	for _, s := range specs {
-		if err := c.add(s); err != nil {
-			return nil, p.Wrap(err)
-		}
+	for i := 0; i < len(specs) && c.Err == nil; i++ {
+		c.Err = c.Wrap(c.add(specs[i]))
 	}
-	return &c, nil
+	return &c
 }
 
 func (p *Plan) add(s *Spec) error {

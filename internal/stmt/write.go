@@ -10,9 +10,8 @@ import (
 )
 
 // Update is UPDATE t SET changes WHERE key AND scope AND guards.
-func (p *Plan) Update(row RowID) Query {
-	b := p.update(New(p.Dialect))
-	return p.returning(p.Where(b, row, p.Guards, p.External)).Query()
+func (p *Plan) Update(row *RowID) Query {
+	return p.guarded(p.Where(p.update(New(p.Dialect)), *row, p.Guards, p.External), row)
 }
 
 // UpdateAll updates the rows that pass the guards, up to the limit.
@@ -22,12 +21,12 @@ func (p *Plan) UpdateAll() Query {
 	case len(p.Guards) == 0 && !p.Scoped:
 		return Query{Err: errors.New("UpdateAll needs a condition")}
 	case p.Dialect.UpdateLimit, p.Limit == 0 && len(p.Order) == 0:
-		return p.OrderBy(p.Where(p.update(b), RowID{}, p.Guards, p.External)).Query()
+		return p.guarded(p.OrderBy(p.Where(p.update(b), RowID{}, p.Guards, p.External)), nil)
 	}
 	// As a plain subquery the pick could run more than once, and pass the limit.
 	p.From(b.SQL("WITH rowlatch_picked AS MATERIALIZED (SELECT ").Names(p.Key))
 	p.OrderBy(p.Where(b, RowID{}, p.Guards, p.External)).SQL(p.Dialect.Locks[dialect.LockUpdate]).SQL(") ")
-	return p.update(b).SQL(" WHERE (").Names(p.Key).SQL(") IN (SELECT * FROM rowlatch_picked)").Query()
+	return p.guarded(p.update(b).SQL(" WHERE (").Names(p.Key).SQL(") IN (SELECT * FROM rowlatch_picked)"), nil)
 }
 
 // UpdateKeys makes the changes to the rows with the given keys, and tests nothing:
@@ -37,9 +36,8 @@ func (p *Plan) UpdateKeys(keys [][]any) Query {
 }
 
 // Delete is DELETE FROM t WHERE key AND scope AND guards.
-func (p *Plan) Delete(row RowID) Query {
-	b := p.From(New(p.Dialect).SQL("DELETE"))
-	return p.returning(p.Where(b, row, p.Guards, p.External)).Query()
+func (p *Plan) Delete(row *RowID) Query {
+	return p.guarded(p.Where(p.From(New(p.Dialect).SQL("DELETE")), *row, p.Guards, p.External), row)
 }
 
 // Insert adds a row at version 1. A duplicate affects no row or, without ON
@@ -80,7 +78,7 @@ func (p *Plan) Insert() Query {
 	if p.Dialect.OnConflict {
 		b.SQL(" ON CONFLICT DO NOTHING")
 	}
-	return p.returning(b).Query()
+	return p.guarded(b, nil)
 }
 
 // ReadBack selects the Returning columns of a row that this transaction has
@@ -109,17 +107,17 @@ func (p *Plan) returned() []string {
 	return columns
 }
 
-func (p *Plan) returning(b *Builder) *Builder {
-	if len(p.Returning) == 0 {
-		return b
+// guarded ends a write that has tested p's external guards.
+func (p *Plan) guarded(b *Builder, row *RowID) Query {
+	for _, s := range p.Returning {
+		b.Fail(p.Dialect.CheckName(s.Column))
 	}
-	if !p.Dialect.Returning {
-		for _, s := range p.Returning {
-			b.Fail(p.Dialect.CheckName(s.Column))
-		}
-		return b
+	if len(p.Returning) > 0 && p.Dialect.Returning {
+		b.SQL(" RETURNING ").Names(p.returned())
 	}
-	return b.SQL(" RETURNING ").Names(p.returned())
+	q := b.Query()
+	q.Row, q.Guards = row, p.External
+	return q
 }
 
 // update appends UPDATE t SET changes. The version goes last, so that on MySQL

@@ -10,7 +10,7 @@ import (
 )
 
 // Insert adds the row that the changes of p describe.
-func Insert(p *stmt.Plan) *Op { return newOp(p, p.Insert(), (*Op).insert) }
+func Insert(p *stmt.Plan) *Op { return (&Op{plan: p, attempt: (*Op).insert}).build(p.Insert) }
 
 func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
 	if !o.readsBack() {

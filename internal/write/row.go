@@ -16,14 +16,10 @@ func Update(p *stmt.Plan, key any) *Op { return rowOp(p, key, p.Update, false) }
 // Delete removes the row with the given key if the guards of p pass.
 func Delete(p *stmt.Plan, key any) *Op { return rowOp(p, key, p.Delete, true) }
 
-func rowOp(p *stmt.Plan, key any, build func(stmt.RowID) stmt.Query, deletes bool) *Op {
-	row, err := p.Row(key)
-	if err != nil {
-		return &Op{Err: err}
-	}
-	o := newOp(p, build(row), (*Op).writeRow)
-	o.Row, o.deletes = row, deletes
-	return o
+func rowOp(p *stmt.Plan, key any, query func(*stmt.RowID) stmt.Query, deletes bool) *Op {
+	o := &Op{plan: p, deletes: deletes, attempt: (*Op).writeRow}
+	o.Row, o.Err = p.Row(key)
+	return o.build(func() stmt.Query { return query(&o.Row) })
 }
 
 func (o *Op) writeRow(ctx context.Context, h *conn.Handle) error {
@@ -112,4 +108,24 @@ func (o *Op) explain(ctx context.Context, h *conn.Handle, lock dialect.LockMode)
 		return NotFound(o.Row)
 	}
 	return e.Verdict(o.Row)
+}
+
+// readsBack reports whether Returning needs a statement of its own.
+func (o *Op) readsBack() bool { return len(o.plan.Returning) > 0 && !o.plan.Dialect.Returning }
+
+// returned scans the write's own RETURNING, if it has one.
+func (o *Op) returned() func(conn.Row) error {
+	if len(o.plan.Returning) == 0 || o.readsBack() {
+		return nil
+	}
+	return conn.Into(o.plan.Targets()...)
+}
+
+// readBack scans the Returning columns of a row that tx has locked.
+func (o *Op) readBack(ctx context.Context, tx *conn.Handle, row stmt.RowID) error {
+	n, err := tx.Read(ctx, o.plan.ReadBack(row), conn.Into(o.plan.Targets()...))
+	if err == nil && n == 0 {
+		return NotFound(row)
+	}
+	return row.Wrap(err)
 }

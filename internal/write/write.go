@@ -22,25 +22,19 @@ var NotFound, Exists func(stmt.RowID) error
 
 // Plan checks a rowlatch.Table, the handle, and the clauses for the operation op,
 // which accepts the kinds in accept.
-func Plan[T stmt.Definition[C], C stmt.AnyClause](h *conn.Handle, table T, op string, accept stmt.Kind, clauses []C) (*stmt.Plan, error) {
+func Plan[T stmt.Definition[C], C stmt.AnyClause](h *conn.Handle, table T, op string, accept stmt.Kind, clauses []C) *stmt.Plan {
 	t, err := stmt.Resolve(table)
-	if err == nil {
-		err = h.Err()
-	}
-	if err != nil {
-		return nil, err
+	if err = cmp.Or(err, h.Err()); err != nil {
+		return &stmt.Plan{Err: err}
 	}
 	return stmt.NewPlan(h.Dialect(), t, op, accept, clauses)
 }
 
 // Op is a write that has been built and not sent.
 type Op struct {
-	// Err says why the write could not be built. Running it returns that.
-	Err error
-	// Row is the row of an [Update] or a [Delete].
-	Row stmt.RowID
-	// Rows is how many rows an [UpdateAll] changed, once it has run.
-	Rows int64
+	Err  error      // why it could not be built, which running it returns
+	Row  stmt.RowID // of an [Update] or a [Delete]
+	Rows int64      // how many rows an [UpdateAll] changed, once it has run
 
 	plan    *stmt.Plan
 	query   stmt.Query
@@ -48,8 +42,13 @@ type Op struct {
 	attempt func(*Op, context.Context, *conn.Handle) error
 }
 
-func newOp(p *stmt.Plan, q stmt.Query, attempt func(*Op, context.Context, *conn.Handle) error) *Op {
-	return &Op{Err: p.Wrap(q.Err), plan: p, query: q, attempt: attempt}
+// build makes o's statement, unless its plan or its key is wrong.
+func (o *Op) build(query func() stmt.Query) *Op {
+	if o.Err = cmp.Or(o.plan.Err, o.Err); o.Err == nil {
+		o.query = query()
+		o.Err = o.plan.Wrap(o.query.Err)
+	}
+	return o
 }
 
 // Do runs o, and reports it to h's observer as the operation name.
@@ -81,7 +80,7 @@ func (o *Op) run(ctx context.Context, h *conn.Handle, out *conn.Outcome) error {
 }
 
 // UpdateAll changes the rows that pass the guards of p.
-func UpdateAll(p *stmt.Plan) *Op { return newOp(p, p.UpdateAll(), (*Op).updateAll) }
+func UpdateAll(p *stmt.Plan) *Op { return (&Op{plan: p, attempt: (*Op).updateAll}).build(p.UpdateAll) }
 
 func (o *Op) updateAll(ctx context.Context, h *conn.Handle) error {
 	res, err := h.Write(ctx, o.query, nil)
@@ -99,7 +98,7 @@ func CheckExternal(ctx context.Context, h *conn.Handle, p *stmt.Plan) error {
 	}
 	for _, s := range p.External {
 		var passed int64
-		if _, err := h.Read(ctx, stmt.Passes(p.Dialect, s.External), conn.Into(&passed)); err != nil {
+		if _, err := h.Read(ctx, stmt.Passes(p.Dialect, s), conn.Into(&passed)); err != nil {
 			return p.Wrap(err)
 		}
 		if passed == 0 {

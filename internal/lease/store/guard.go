@@ -75,7 +75,7 @@ func (g *Guard) Check(ctx context.Context, tx *conn.Handle) error {
 		return err
 	}
 	var passed int64
-	if _, err := tx.Read(ctx, stmt.Passes(tx.Dialect(), g), conn.Into(&passed)); err != nil {
+	if _, err := tx.Read(ctx, stmt.Passes(tx.Dialect(), stmt.Open(g.Clause())), conn.Into(&passed)); err != nil {
 		return errs.Wrap("check lease "+errs.Show(g.Grant.Names[0]), schema.Explain(err))
 	}
 	if passed == 0 {

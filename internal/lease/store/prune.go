@@ -44,7 +44,7 @@ func (p *pruning) step(ctx context.Context, c *session) (err error) {
 	}
 	last := []byte(PastAll)
 	q := c.query("SELECT l.name FROM " + c.leases + " l WHERE l.name > ").text(p.after).sql(" ORDER BY l.name LIMIT 1 OFFSET ").int(int64(c.pruneSpan - 1))
-	if err := q.read(ctx, c.db, conn.Into(&last)); err != nil {
+	if _, err := c.db.Read(ctx, q.Query(), conn.Into(&last)); err != nil {
 		return err
 	}
 	p.last, p.deleted = string(last), 0

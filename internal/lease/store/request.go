@@ -71,12 +71,9 @@ func (r *Request) Check() error {
 	case r.Reenter && len(r.Secret) == 0:
 		return errors.New("rowlatch: the lock's value is empty")
 	}
-	for i, name := range r.Names {
+	for _, name := range r.Names {
 		if err := hold.CheckName(name); err != nil {
 			return err
-		}
-		if i > 0 && r.Names[i-1] >= name {
-			return errors.New("rowlatch: the names are not sorted and distinct")
 		}
 	}
 	return CheckTTL(r.TTL, time.Millisecond)

@@ -75,7 +75,7 @@ func (t tables) selectRows(details bool) query {
 // readRows returns the rows of q in key order.
 func readRows(ctx context.Context, db *conn.Handle, q query) ([]Row, error) {
 	var rows []Row
-	err := q.read(ctx, db, func(src conn.Row) error {
+	_, err := db.Read(ctx, q.Query(), func(src conn.Row) error {
 		var r Row
 		var name []byte
 		err := src.Scan(&name, &r.Slot, &r.Slots, (*int64)(&r.State), &r.Token, &r.AcquiredAt, &r.KeptUntil, &r.ExpiresAt,
@@ -117,19 +117,14 @@ func (t tables) fetch(ctx context.Context, db *conn.Handle, keys []Key, how acce
 	return found, nil
 }
 
-func (q query) key(k Key) query { return q.text(k.Name).sql(", ").int(int64(k.Slot)) }
-
 // create inserts the missing ones of keys, unheld: a token drawn before its row
 // is locked could land after a higher one. It is the only step that can wait for
 // another transaction, so it goes first and in key order.
 func (t tables) create(ctx context.Context, tx *conn.Handle, keys []Key) error {
-	if len(keys) == 0 {
-		return nil
-	}
 	slices.SortFunc(keys, compareKeys)
+	rows := column(keys, func(k Key) Row { return Row{Key: k} })
 	for _, table := range t.rowTables() {
-		q := t.upsert(table, "slot", nil, len(keys), func(q query, i int) { q.key(keys[i]) })
-		if err := tx.Exec(ctx, q); err != nil {
+		if err := t.upsertRows(ctx, tx, table, rows, nil, func(query, Row) {}); err != nil {
 			return err
 		}
 	}
@@ -158,20 +153,15 @@ func (t tables) rowTables() []string {
 
 // put writes whole rows, which tx has locked with lockHolder.
 func (t tables) put(ctx context.Context, tx *conn.Handle, rows []Row) error {
-	if len(rows) == 0 {
-		return nil
-	}
 	columns := []string{"slots", "state", "token", "acquired_at", "kept_until", "expires_at", "holder", "owner", "secret", "metadata"}
-	err := tx.Exec(ctx, t.upsert(t.leases, "slot", columns, len(rows), func(q query, i int) {
-		r := rows[i]
-		q.key(r.Key)
+	err := t.upsertRows(ctx, tx, t.leases, rows, columns, func(q query, r Row) {
 		for _, n := range [...]int64{int64(r.Slots), int64(r.State), r.Token, r.AcquiredAt, r.KeptUntil, r.ExpiresAt} {
 			q.sql(", ").int(n)
 		}
 		for _, v := range [...][]byte{r.Holder, r.Owner, r.Secret, r.Metadata} {
 			q.sql(", ").bytes(v)
 		}
-	}))
+	})
 	if err != nil {
 		return err
 	}
@@ -180,20 +170,15 @@ func (t tables) put(ctx context.Context, tx *conn.Handle, rows []Row) error {
 
 // putGuards writes MySQL's copy of the holders, which tx has locked with lockHolder.
 func (t tables) putGuards(ctx context.Context, tx *conn.Handle, rows []Row) error {
-	if len(rows) == 0 || !t.guardTable {
+	if !t.guardTable {
 		return nil
 	}
-	return tx.Exec(ctx, t.upsert(t.guards, "slot", []string{"holder"}, len(rows), func(q query, i int) {
-		q.key(rows[i].Key).sql(", ").bytes(rows[i].Holder)
-	}))
+	return t.upsertRows(ctx, tx, t.guards, rows, []string{"holder"}, func(q query, r Row) { q.sql(", ").bytes(r.Holder) })
 }
 
 // putExpiries writes the state and expiry of rows that tx has locked.
 func (t tables) putExpiries(ctx context.Context, tx *conn.Handle, rows []Row) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	return tx.Exec(ctx, t.upsert(t.leases, "slot", []string{"state", "expires_at"}, len(rows), func(q query, i int) {
-		q.key(rows[i].Key).sql(", ").int(int64(rows[i].State)).sql(", ").int(rows[i].ExpiresAt)
-	}))
+	return t.upsertRows(ctx, tx, t.leases, rows, []string{"state", "expires_at"}, func(q query, r Row) {
+		q.sql(", ").int(int64(r.State)).sql(", ").int(r.ExpiresAt)
+	})
 }

@@ -44,7 +44,7 @@ type scheduler struct {
 
 func newScheduler(s *Store, conns int) *scheduler {
 	return &scheduler{
-		store: s, wake: dedicated.NewSignal(), ops: group.Group[kind, *op]{Limit: batchWeight, Undo: passLate},
+		store: s, wake: make(dedicated.Signal, 1), ops: group.Group[kind, *op]{Limit: batchWeight, Undo: passLate},
 		conns: dedicated.Set{DB: s.db, Max: conns, Redial: 250 * time.Millisecond, OpenTimeout: batchTimeout, Recheck: pingEvery, Idle: IdleTimeout},
 	}
 }
@@ -82,8 +82,8 @@ func (s *scheduler) dispatch() {
 	}
 	if s.next() >= 0 {
 		s.wake.Raise()
-		if n := s.conns.Counts(); n.Waiting == 0 && n.Total < s.conns.Max {
-			s.connect(n.Total > 0)
+		if n := s.conns.Len(); n < s.conns.Max && s.conns.Busy() {
+			s.connect(n > 0)
 		}
 	}
 }
@@ -106,9 +106,9 @@ func (s *scheduler) connect(spare bool) {
 		Closed: func(why error, served bool) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if n := s.conns.Counts(); !served && !spare {
+			if !served && !spare {
 				s.fail(classify(errs.Wrap("connect", why)))
-			} else if served && n.Total == 0 && n.Pins > 0 && s.store.ctx.Err() == nil {
+			} else if served && s.conns.Len() == 0 && s.conns.Pinned() && s.store.ctx.Err() == nil {
 				s.connect(false) // the pool may be full by the time that a renewal is due
 			}
 			s.dispatch()

@@ -103,11 +103,6 @@ func (q query) anyOf(first, end int, test func(i int)) query {
 // delete begins a DELETE from table, as l, up to its WHERE.
 func (t tables) delete(table string) query { return t.query(fmt.Sprintf(t.deleteFrom, table)) }
 
-func (q query) read(ctx context.Context, db *conn.Handle, each func(conn.Row) error) error {
-	_, err := db.Read(ctx, q.Query(), each)
-	return err
-}
-
 // upsert builds an insert of n rows into table, keyed by name and second. In a
 // row that is there it overwrites columns, or if there are none leaves it be.
 // values appends the key and then the columns of the ith row.
@@ -123,6 +118,17 @@ func (t tables) upsert(table, second string, columns []string, n int, values fun
 		values(q, i)
 	}
 	return q.sql(")" + end).Query()
+}
+
+// upsertRows runs an upsert of rows into a table that is keyed by name and slot.
+// values appends the columns of a row, each after a comma.
+func (t tables) upsertRows(ctx context.Context, tx *conn.Handle, table string, rows []Row, columns []string, values func(query, Row)) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	return tx.Exec(ctx, t.upsert(table, "slot", columns, len(rows), func(q query, i int) {
+		values(q.text(rows[i].Name).sql(", ").int(int64(rows[i].Slot)), rows[i])
+	}))
 }
 
 // column returns one field of each item.

@@ -48,7 +48,7 @@ func (l *listener) close() {
 func (l *listener) add(id []byte) dedicated.Signal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	wake := dedicated.NewSignal()
+	wake := make(dedicated.Signal, 1)
 	l.waiters[hex.EncodeToString(id)] = wake
 	return wake
 }
