@@ -9,6 +9,20 @@ import (
 	"github.com/rowlatch/rowlatch/internal/dedicated"
 )
 
+// session is a backend on one connection. After any error the connection is in
+// doubt, and is destroyed.
+type session interface {
+	// id is the server's number for the connection.
+	id() int64
+	// run carries out tries and unlocks in order, in one statement, and gives an answer for each.
+	run(ctx context.Context, requests []*request) ([]bool, error)
+	// wait queues for a lock until the given time at the latest. Unless it reports
+	// true, the session holds nothing afterwards.
+	wait(ctx context.Context, t target, until time.Time) (bool, error)
+	// check shows that the session lives, and publishes the notices for List.
+	check(ctx context.Context, notices []notice) error
+}
+
 // brokenError is the failure of a connection that had been opened. Another may do better.
 type brokenError struct{ error }
 

@@ -61,22 +61,20 @@ func openMySQL(ctx context.Context, c *dedicated.Conn, config Config) (_ session
 	if s.server, err = c.Server(ctx); err != nil {
 		return nil, err
 	}
-	if s.scope, s.connectionID, err = mysqlIdentity(ctx, c.Handle); err != nil {
+	if s.scope, err = mysqlScope(ctx, c.Handle); err != nil {
+		return nil, err
+	}
+	if _, err := c.Read(ctx, stmt.Text("SELECT CONNECTION_ID()"), conn.Into(&s.connectionID)); err != nil {
 		return nil, err
 	}
 	seconds := int64(math.Ceil(config.SessionTimeout.Seconds()))
 	return s, c.Exec(ctx, stmt.Text(fmt.Sprintf(mySetup, seconds, s.server.TimeLimit, literal(url.QueryEscape(config.Owner)))))
 }
 
-func mysqlIdentity(ctx context.Context, db *conn.Handle) (scope string, connectionID int64, err error) {
-	var database string
-	_, err = db.Read(ctx, stmt.Text(`SELECT COALESCE(DATABASE(), ''), CONNECTION_ID()`), conn.Into(&database, &connectionID))
-	return scopeOf(database), connectionID, err
-}
-
 func mysqlScope(ctx context.Context, db *conn.Handle) (string, error) {
-	scope, _, err := mysqlIdentity(ctx, db)
-	return scope, err
+	var database string
+	_, err := db.Read(ctx, stmt.Text(`SELECT COALESCE(DATABASE(), '')`), conn.Into(&database))
+	return scopeOf(database), err
 }
 
 // literal returns text as a string that means the same under every sql_mode and character set.

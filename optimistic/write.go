@@ -79,8 +79,8 @@ func (r *request) send(ctx context.Context, h *conn.Handle, dst reflect.Value, b
 		if err := r.sendReturning(ctx, tx, written, r.key, specs, build); err != nil {
 			return err
 		}
-		reread := request{model: r.model, plan: &stmt.Plan{Table: r.resolved, Dialect: h.Dialect()}}
-		reread.plan.Scope = nil // the write may have moved the row out of it
+		// The write may have moved the row out of the scope.
+		reread := request{model: r.model, plan: stmt.Plan{Table: r.resolved, Dialect: h.Dialect()}.Unscoped()}
 		key, err := r.keyOf(written, h.Dialect())
 		if err == nil {
 			err = reread.find(key)

@@ -139,7 +139,7 @@ func (h *Handle) run(ctx context.Context, step Step, s Statement) (res Result, e
 	if ctx.Err() != nil {
 		return Result{}, NotSent(Cancelled(ctx))
 	}
-	if h.hook == nil {
+	if h.hook == nil { // spares the usual statement a closure
 		res, err = h.driver.Run(ctx, s)
 	} else {
 		res, err = h.send(ctx, step, s.Query, func() (Result, error) { return h.driver.Run(ctx, s) })

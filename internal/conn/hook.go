@@ -48,7 +48,10 @@ func (h *Handle) Intercept(hook Hook) *Handle {
 	return &c
 }
 
-// send calls run through h's hook, which is not nil.
+// send calls run, through h's hook if it has one.
 func (h *Handle) send(ctx context.Context, step Step, q stmt.Query, run func() (Result, error)) (Result, error) {
+	if h.hook == nil {
+		return run()
+	}
 	return h.hook(ctx, Call{step, q, h.InTx(), h.InTx() || h.pipelined, h.driver, h.dedicated}, run)
 }

@@ -102,12 +102,7 @@ func (h *Handle) attempt(ctx context.Context, level sql.IsolationLevel, fn TxFun
 		return nil, errs.Wrap("commit", Cancelled(ctx))
 	}
 	committing = true
-	commit := func() (Result, error) { return Result{}, driver.Commit(ctx) }
-	if h.hook == nil {
-		_, err = commit()
-	} else {
-		_, err = tx.send(ctx, StepCommit, stmt.Query{}, commit)
-	}
+	_, err = tx.send(ctx, StepCommit, stmt.Query{}, func() (Result, error) { return Result{}, driver.Commit(ctx) })
 	if err == nil {
 		return tx.tx.pendingHooks(), nil
 	}

@@ -25,7 +25,8 @@ const (
 // ErrEjected tells a caller that its request did not happen, and is to run alone.
 var ErrEjected = errors.New("rowlatch: the request was ejected from its batch")
 
-// Request is one caller's part in a batch.
+// Request is one caller's part in a batch. Send, Recall and Finish are for the runner
+// that has taken it, and its other methods for the caller.
 type Request[K comparable, T any] struct {
 	Value T
 
@@ -48,8 +49,6 @@ func (r *Request[K, T]) move(from, to Phase) {
 	}
 	r.phase = to
 }
-
-// The methods for the caller.
 
 // Wait returns r's result, or leaves r when its context ends.
 func (r *Request[K, T]) Wait() error {
@@ -101,8 +100,6 @@ func (r *Request[K, T]) answer(err error) {
 	r.batch.waiting--
 	r.batch.cancelIfDeserted()
 }
-
-// The methods for the runner, which has taken the request.
 
 // Send notes that r may take effect from now on. If it reports false, r is done and must not be sent.
 func (r *Request[K, T]) Send() bool {

@@ -62,7 +62,7 @@ func (e *Engine) Lock(ctx context.Context, r Request) (*Hold, error) {
 }
 
 func (h *Hold) acquire(ctx context.Context, r Request) error {
-	if name, ok := h.reentered(); ok {
+	if name, ok := h.outer.holding(h.names, func(e *Engine) bool { return e == h.engine }); ok {
 		return Wrap(name, ErrReentered)
 	}
 	if ctx.Err() != nil {
@@ -138,14 +138,11 @@ var ErrReentered = errors.New("rowlatch: the context already holds it, and locks
 // holdKey finds the innermost hold in a context.
 type holdKey struct{}
 
-// reentered returns a name that h asks for and its caller's context still holds.
-func (h *Hold) reentered() (string, bool) {
-	for outer := h.outer; outer != nil; outer = outer.outer {
-		if outer.engine != h.engine || outer.released() {
-			continue
-		}
-		for _, name := range h.names {
-			if _, found := slices.BinarySearch(outer.names, name); found {
+// holding returns one of names that h, or a hold around it, has through a locker that matches.
+func (h *Hold) holding(names []string, match func(*Engine) bool) (string, bool) {
+	for ; h != nil; h = h.outer {
+		for _, name := range names {
+			if _, found := slices.BinarySearch(h.names, name); found && match(h.engine) && !h.released() {
 				return name, true
 			}
 		}
@@ -155,10 +152,7 @@ func (h *Hold) reentered() (string, bool) {
 
 // Holds reports whether ctx holds name through any locker of the given package.
 func Holds(ctx context.Context, pkg, name string) bool {
-	for h, _ := ctx.Value(holdKey{}).(*Hold); h != nil; h = h.outer {
-		if h.engine.config.Package == pkg && !h.released() && slices.Contains(h.names, name) {
-			return true
-		}
-	}
-	return false
+	h, _ := ctx.Value(holdKey{}).(*Hold)
+	_, held := h.holding([]string{name}, func(e *Engine) bool { return e.config.Package == pkg })
+	return held
 }

@@ -18,7 +18,8 @@ type Plan struct {
 	Changes   []*Spec // sets, adds and stamps
 	Guards    []*Spec // guards and stamps, by rank
 	External  []*Spec
-	Returning []*Spec
+	Returning []string // columns, which are scanned into Targets
+	Targets   []any
 	Order     []*Spec
 	Options   []*Spec
 	Bump      *Spec // an add with RoleVersion, in place of the usual 1
@@ -42,7 +43,7 @@ func NewPlan[C AnyClause](d *dialect.Dialect, t Table, op string, accept Kind, c
 // With returns a copy of p with further changes, guards or Returning clauses, which a mechanism adds to its caller's.
 func (p *Plan) With(specs ...*Spec) *Plan {
 	c := *p
-	c.Changes, c.Guards, c.Returning = slices.Clip(p.Changes), slices.Clip(p.Guards), slices.Clip(p.Returning)
+	c.Changes, c.Guards, c.Returning, c.Targets = slices.Clip(p.Changes), slices.Clip(p.Guards), slices.Clip(p.Returning), slices.Clip(p.Targets)
 	for i := 0; i < len(specs) && c.Err == nil; i++ {
 		c.Err = c.Wrap(c.add(specs[i]))
 	}
@@ -66,7 +67,7 @@ func (p *Plan) add(s *Spec) error {
 	case KindScope:
 		p.Scope, p.Scoped = slices.Concat(p.Scope, s.Of), true
 	case KindReturning:
-		p.Returning = append(p.Returning, s)
+		p.Returning, p.Targets = append(p.Returning, s.Column), append(p.Targets, s.Value)
 	case KindOrder:
 		p.Order = append(p.Order, s)
 	case KindOption:
@@ -127,6 +128,12 @@ func (p *Plan) Ready() error {
 
 // From appends " FROM " and the table.
 func (p *Plan) From(b *Builder) *Builder { return b.SQL(" FROM ").Table(p.Schema, p.Name) }
+
+// Unscoped returns p without its scope.
+func (p Plan) Unscoped() *Plan {
+	p.Scope = nil
+	return &p
+}
 
 // Where appends " WHERE ", the key of row unless that is the zero RowID, the
 // scope, and each group of guards. It appends nothing if there is no test.

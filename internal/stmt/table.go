@@ -11,41 +11,27 @@ import (
 	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
-// Definition is the underlying type of rowlatch.Table.
-type Definition[C AnyClause] interface {
-	~struct {
-		Schema  string
-		Name    string
-		Key     []string
-		Version string
-		Token   string
-		Scope   []C
-	}
-}
-
-// Table is a checked rowlatch.Table, with its default key filled in.
-type Table struct {
+type fields[C any] = struct {
 	Schema  string
 	Name    string
 	Key     []string
 	Version string
 	Token   string
-	Scope   []*Spec
+	Scope   []C
 }
+
+// Definition is the underlying type of rowlatch.Table.
+type Definition[C AnyClause] interface{ ~fields[C] }
+
+// Table is a checked rowlatch.Table, with its default key filled in.
+type Table fields[*Spec]
 
 var defaultKey = []string{"id"}
 
 // Resolve checks a rowlatch.Table. The length of its names depends on the
 // dialect, and is checked when a statement is built.
 func Resolve[T Definition[C], C AnyClause](table T) (Table, error) {
-	def := struct {
-		Schema  string
-		Name    string
-		Key     []string
-		Version string
-		Token   string
-		Scope   []C
-	}(table)
+	def := fields[C](table)
 	t := Table{def.Schema, def.Name, def.Key, def.Version, def.Token, OpenAll(def.Scope)}
 	if t.Name == "" {
 		return Table{}, errors.New("rowlatch: Table.Name is empty")

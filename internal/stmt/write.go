@@ -53,28 +53,21 @@ func (p *Plan) Insert() Query {
 	if p.Version != "" {
 		b.Sep(len(p.Changes), ", ").Name(p.Version)
 	}
-	values := func() *Builder {
-		for i, s := range p.Changes {
-			if e, ok := s.Value.(Expr); ok && !e.now {
-				b.Fail(fmt.Errorf("Set(%s): Col does not apply to Insert", errs.Show(s.Column)))
-			}
-			b.Sep(i, ", ").Value(s.Value)
-		}
-		if p.Version != "" {
-			b.Sep(len(p.Changes), ", ").SQL("1")
-		}
-		return b
+	before, after := ") VALUES (", ")"
+	if len(p.External) > 0 {
+		before, after = ") SELECT ", p.Dialect.Dual
 	}
-	if len(p.External) == 0 {
-		b.SQL(") VALUES (")
-		values().SQL(")")
-	} else {
-		b.SQL(") SELECT ")
-		values().SQL(p.Dialect.Dual).SQL(" WHERE ")
-		for i, s := range p.External {
-			p.Condition(b.Sep(i, " AND "), s)
+	b.SQL(before)
+	for i, s := range p.Changes {
+		if e, ok := s.Value.(Expr); ok && !e.now {
+			b.Fail(fmt.Errorf("Set(%s): Col does not apply to Insert", errs.Show(s.Column)))
 		}
+		b.Sep(i, ", ").Value(s.Value)
 	}
+	if p.Version != "" {
+		b.Sep(len(p.Changes), ", ").SQL("1")
+	}
+	p.Unscoped().Where(b.SQL(after), RowID{}, p.External)
 	if p.Dialect.OnConflict {
 		b.SQL(" ON CONFLICT DO NOTHING")
 	}
@@ -84,36 +77,17 @@ func (p *Plan) Insert() Query {
 // ReadBack selects the Returning columns of a row that this transaction has
 // locked, where a write cannot return them. The write may have moved the row out of the scope.
 func (p *Plan) ReadBack(row RowID) Query {
-	unscoped := *p
-	unscoped.Scope = nil
-	b := p.From(New(p.Dialect).SQL("SELECT ").Names(p.returned()))
-	return unscoped.Where(b, row).SQL(p.Dialect.Locks[dialect.LockUpdate]).Query()
-}
-
-// Targets returns where the Returning columns are scanned.
-func (p *Plan) Targets() []any {
-	targets := make([]any, len(p.Returning))
-	for i, s := range p.Returning {
-		targets[i] = s.Value
-	}
-	return targets
-}
-
-func (p *Plan) returned() []string {
-	columns := make([]string, len(p.Returning))
-	for i, s := range p.Returning {
-		columns[i] = s.Column
-	}
-	return columns
+	b := p.From(New(p.Dialect).SQL("SELECT ").Names(p.Returning))
+	return p.Unscoped().Where(b, row).SQL(p.Dialect.Locks[dialect.LockUpdate]).Query()
 }
 
 // guarded ends a write that has tested p's external guards.
 func (p *Plan) guarded(b *Builder, row *RowID) Query {
-	for _, s := range p.Returning {
-		b.Fail(p.Dialect.CheckName(s.Column))
+	for _, column := range p.Returning {
+		b.Fail(p.Dialect.CheckName(column))
 	}
 	if len(p.Returning) > 0 && p.Dialect.Returning {
-		b.SQL(" RETURNING ").Names(p.returned())
+		b.SQL(" RETURNING ").Names(p.Returning)
 	}
 	q := b.Query()
 	q.Row, q.Guards = row, p.External

@@ -118,12 +118,12 @@ func (o *Op) returned() func(conn.Row) error {
 	if len(o.plan.Returning) == 0 || o.readsBack() {
 		return nil
 	}
-	return conn.Into(o.plan.Targets()...)
+	return conn.Into(o.plan.Targets...)
 }
 
 // readBack scans the Returning columns of a row that tx has locked.
 func (o *Op) readBack(ctx context.Context, tx *conn.Handle, row stmt.RowID) error {
-	n, err := tx.Read(ctx, o.plan.ReadBack(row), conn.Into(o.plan.Targets()...))
+	n, err := tx.Read(ctx, o.plan.ReadBack(row), conn.Into(o.plan.Targets...))
 	if err == nil && n == 0 {
 		return NotFound(row)
 	}

@@ -13,12 +13,10 @@ import (
 	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
-const (
-	// busyTries is how often a caller that will not wait tries a row that looks
-	// free. Our own transactions end within that; an open guard may not. Batches
-	// that the server turns down, as after a deadlock, get as many tries again.
-	busyTries = 8
-)
+// busyTries is how often a caller that will not wait tries a row that looks
+// free. Our own transactions end within that; an open guard may not. Batches
+// that the server turns down, as after a deadlock, get as many tries again.
+const busyTries = 8
 
 // Acquisition is one call of [Store.Acquire].
 type Acquisition struct {
