@@ -2,11 +2,11 @@ package advisory
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/hold"
 )
 
@@ -52,7 +52,7 @@ func (cs *connections) acquire(ctx context.Context, a hold.Attempt, t target) (h
 			return nil, conn.Cancelled(ctx)
 		case err != nil:
 			// Whatever a dead connection was granted went with it, so asking again is safe.
-			if _, ok := errors.AsType[brokenError](err); !ok || broken == maxBroken {
+			if !errs.Has[brokenError](err) || broken == maxBroken {
 				return nil, err
 			}
 			broken++

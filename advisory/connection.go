@@ -12,8 +12,6 @@ import (
 // session is a backend on one connection. After any error the connection is in
 // doubt, and is destroyed.
 type session interface {
-	// id is the server's number for the connection.
-	id() int64
 	// run carries out tries and unlocks in order, in one statement, and gives an answer for each.
 	run(ctx context.Context, requests []*request) ([]bool, error)
 	// wait queues for a lock until the given time at the latest. Unless it reports
@@ -66,7 +64,8 @@ func (cs *connections) start(set *dedicated.Set) *connection {
 }
 
 func (c *connection) setUp(ctx context.Context, d *dedicated.Conn) (err error) {
-	switch c.session, err = c.backend.open(ctx, d, c.config); {
+	var id int64
+	switch c.session, id, err = c.backend.open(ctx, d, c.config); {
 	case errors.Is(err, errors.ErrUnsupported):
 		return err
 	case err != nil:
@@ -74,7 +73,7 @@ func (c *connection) setUp(ctx context.Context, d *dedicated.Conn) (err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.id, c.free = c.session.id(), c.spare
+	c.id, c.free = id, c.spare
 	return nil
 }
 

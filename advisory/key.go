@@ -1,7 +1,6 @@
 package advisory
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -10,8 +9,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/dedicated"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 )
@@ -114,28 +111,4 @@ func (k Key) text(scope string) string {
 	default:
 		return k.name
 	}
-}
-
-// backend is how one dialect keeps advisory locks.
-type backend struct {
-	// hash returns the key of a name for which the user gives none.
-	hash func(name string) Key
-	// check refuses a user's key that the server cannot lock.
-	check func(Key) error
-	// open prepares a connection, or refuses a server on which a lock would exclude nobody.
-	open func(context.Context, *dedicated.Conn, Config) (session, error)
-	// scope returns the prefix of hashed keys, and list adds to a listing what the server knows.
-	scope func(context.Context, *conn.Handle) (string, error)
-	list  func(context.Context, *conn.Handle, listing) error
-}
-
-// backendFor returns nil for a dialect that has no advisory locks.
-func backendFor(d *dialect.Dialect) *backend { return dialect.Pick(d, &postgres, &mysql, nil) }
-
-// key returns what to lock for name, for which the user gave k.
-func (b *backend) key(k Key, name string) (Key, error) {
-	if k == (Key{}) {
-		return b.hash(name), nil
-	}
-	return k, b.check(k)
 }

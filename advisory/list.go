@@ -69,6 +69,13 @@ type listing struct {
 	scope string // the prefix of hashed keys
 	byKey map[string]*Status
 	ours  map[int64]bool // sessions of this locker, of which it knows more than the server
+
+	holds, waits map[sessionKey]published // what other sessions have published
+}
+
+type sessionKey struct {
+	session int64
+	key     string
 }
 
 func (all listing) status(key, name string) *Status {
@@ -79,6 +86,15 @@ func (all listing) status(key, name string) *Status {
 	}
 	s.Name = cmp.Or(s.Name, name)
 	return s
+}
+
+// note records what a session has published. A wait is filed under the key at which it stands.
+func (all listing) note(session int64, p published, waitsAt string) {
+	if all.status(p.key, p.name); p.waiting {
+		all.waits[sessionKey{session, waitsAt}] = p
+	} else {
+		all.holds[sessionKey{session, p.key}] = p
+	}
 }
 
 // add records what the server says of a party.
@@ -129,7 +145,7 @@ func bySince(a, b Party) int { return a.Since.Compare(b.Since) }
 
 // listing starts one from the locker's own holders and waiters.
 func (cs *connections) listing(scope string) listing {
-	all := listing{scope, map[string]*Status{}, map[int64]bool{}}
+	all := listing{scope, map[string]*Status{}, map[int64]bool{}, map[sessionKey]published{}, map[sessionKey]published{}}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for _, on := range cs.all() {

@@ -25,12 +25,10 @@ WHERE v.VARIABLE_NAME IN ('rowlatch_owner', 'rowlatch_locks') AND t.PROCESSLIST_
 type mysqlListing struct {
 	listing
 	owners map[int64]string
-	holds  map[sessionKey]published
-	waits  map[sessionKey]published
 }
 
 func listMySQL(ctx context.Context, db *conn.Handle, all listing) error {
-	s := mysqlListing{all, map[int64]string{}, map[sessionKey]published{}, map[sessionKey]published{}}
+	s := mysqlListing{all, map[int64]string{}}
 	if _, err := db.Read(ctx, stmt.Text(myClients), s.client); err != nil {
 		return err
 	}
@@ -97,14 +95,8 @@ func (s mysqlListing) setOwner(session int64, escaped string) {
 func (s mysqlListing) read(session int64, comment string) {
 	for _, p := range parseNotices(comment) {
 		elsewhere := strings.HasSuffix(p.key, ":"+hashMySQL(p.name).name) && !strings.HasPrefix(p.key, s.scope)
-		if checkMySQLKey(NamedKey(p.key)) != nil || elsewhere {
-			continue
-		}
-		s.status(p.key, p.name)
-		if p.waiting {
-			s.waits[sessionKey{session, p.key}] = p
-		} else {
-			s.holds[sessionKey{session, p.key}] = p
+		if checkMySQLKey(NamedKey(p.key)) == nil && !elsewhere {
+			s.note(session, p, p.key)
 		}
 	}
 }

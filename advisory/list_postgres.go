@@ -24,16 +24,8 @@ type pgLock struct {
 	granted bool
 }
 
-// sessionKey finds what one session has published about one key.
-type sessionKey struct {
-	session int64
-	key     string
-}
-
 func listPostgres(ctx context.Context, db *conn.Handle, all listing) error {
 	var locks []pgLock
-	holds := map[sessionKey]published{}
-	polls := map[sessionKey]published{}
 	_, err := db.Read(ctx, stmt.Text(pgLocks), func(r conn.Row) error {
 		l := pgLock{key: Key{kind: kindInt64}}
 		var pair bool
@@ -45,14 +37,10 @@ func listPostgres(ctx context.Context, db *conn.Handle, all listing) error {
 		}
 		l.party.Since, l.party.Owner = since.Time, strings.TrimPrefix(l.party.Owner, pgOwnerPrefix)
 		locks = append(locks, l)
+		all.status(l.key.text(""), "")
 		for _, p := range parseNotices(query) {
 			p.key = cmp.Or(p.key, hashPostgres(p.name).text(""))
-			all.status(p.key, p.name)
-			if p.waiting {
-				polls[sessionKey{l.party.Session, pgTurnstile(p.key).text("")}] = p
-			} else {
-				holds[sessionKey{l.party.Session, p.key}] = p
-			}
+			all.note(l.party.Session, p, pgTurnstile(p.key).text(""))
 		}
 		return err
 	})
@@ -60,9 +48,6 @@ func listPostgres(ctx context.Context, db *conn.Handle, all listing) error {
 		return err
 	}
 	behind := map[Key]string{} // the key behind each turnstile
-	for _, l := range locks {
-		all.status(l.key.text(""), "")
-	}
 	for key := range all.byKey {
 		behind[pgTurnstile(key)] = key
 	}
@@ -72,13 +57,13 @@ func listPostgres(ctx context.Context, db *conn.Handle, all listing) error {
 		case known && l.granted && l.party.Shared: // on its way through
 		case known:
 			if l.granted {
-				l.party.Since = polls[at].since
+				l.party.Since = all.waits[at].since
 			}
-			l.party.Shared = polls[at].shared
+			l.party.Shared = all.waits[at].shared
 			all.add(key, l.party, true)
 		case l.key.isTurnstile():
 		case l.granted:
-			l.party.Since = holds[at].since
+			l.party.Since = all.holds[at].since
 			all.add(at.key, l.party, false)
 		default:
 			all.add(at.key, l.party, true)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dedicated"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/hold"
 )
@@ -134,6 +136,31 @@ func (l *Locker) key(name string) (Key, error) {
 		key = l.config.Keys(name)
 	}
 	return l.connections.backend.key(key, name)
+}
+
+// backend is how one dialect keeps advisory locks.
+type backend struct {
+	// hash returns the key of a name for which the user gives none.
+	hash func(name string) Key
+	// check refuses a user's key that the server cannot lock.
+	check func(Key) error
+	// open prepares a connection and returns the server's number for it, or refuses a
+	// server on which a lock would exclude nobody.
+	open func(context.Context, *dedicated.Conn, Config) (_ session, id int64, _ error)
+	// scope returns the prefix of hashed keys, and list adds to a listing what the server knows.
+	scope func(context.Context, *conn.Handle) (string, error)
+	list  func(context.Context, *conn.Handle, listing) error
+}
+
+// backendFor returns nil for a dialect that has no advisory locks.
+func backendFor(d *dialect.Dialect) *backend { return dialect.Pick(d, &postgres, &mysql, nil) }
+
+// key returns what to lock for name, for which the user gave k.
+func (b *backend) key(k Key, name string) (Key, error) {
+	if k == (Key{}) {
+		return b.hash(name), nil
+	}
+	return k, b.check(k)
 }
 
 // Lock is a held lock, or the locks of one [Locker.LockAll]. It is safe for

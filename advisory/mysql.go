@@ -32,6 +32,7 @@ END`
 	// myOwnerStart follows the notice of a wait, for servers that do not show @rowlatch_owner.
 	myOwnerStart = "/* owner "
 
+	myDatabase    = `SELECT COALESCE(DATABASE(), '')`
 	myNoticeLimit = 256 << 10
 )
 
@@ -45,35 +46,33 @@ var (
 )
 
 type mysqlSession struct {
-	db           *dedicated.Conn
-	server       dialect.Server
-	connectionID int64
-	scope        string
-	owner        string
-	comment      string // the notices as last published
+	db      *dedicated.Conn
+	server  dialect.Server
+	scope   string
+	owner   string
+	comment string // the notices as last published
 }
 
-func openMySQL(ctx context.Context, c *dedicated.Conn, config Config) (_ session, err error) {
+func openMySQL(ctx context.Context, c *dedicated.Conn, config Config) (_ session, id int64, err error) {
 	if err := c.CheckPrimary(ctx, errReadOnly, errMultiPrimary); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	s := &mysqlSession{db: c, owner: config.Owner}
 	if s.server, err = c.Server(ctx); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	if s.scope, err = mysqlScope(ctx, c.Handle); err != nil {
-		return nil, err
+	var database string
+	if _, err := c.Read(ctx, stmt.Text(myDatabase+", CONNECTION_ID()"), conn.Into(&database, &id)); err != nil {
+		return nil, 0, err
 	}
-	if _, err := c.Read(ctx, stmt.Text("SELECT CONNECTION_ID()"), conn.Into(&s.connectionID)); err != nil {
-		return nil, err
-	}
+	s.scope = scopeOf(database)
 	seconds := int64(math.Ceil(config.SessionTimeout.Seconds()))
-	return s, c.Exec(ctx, stmt.Text(fmt.Sprintf(mySetup, seconds, s.server.TimeLimit, literal(url.QueryEscape(config.Owner)))))
+	return s, id, c.Exec(ctx, stmt.Text(fmt.Sprintf(mySetup, seconds, s.server.TimeLimit, literal(url.QueryEscape(config.Owner)))))
 }
 
 func mysqlScope(ctx context.Context, db *conn.Handle) (string, error) {
 	var database string
-	_, err := db.Read(ctx, stmt.Text(`SELECT COALESCE(DATABASE(), '')`), conn.Into(&database))
+	_, err := db.Read(ctx, stmt.Text(myDatabase), conn.Into(&database))
 	return scopeOf(database), err
 }
 
@@ -84,8 +83,6 @@ func literal(text string) string {
 	}
 	return "_utf8mb4 x'" + hex.EncodeToString([]byte(text)) + "'"
 }
-
-func (s *mysqlSession) id() int64 { return s.connectionID }
 
 func (s *mysqlSession) literal(k Key) string { return literal(k.text(s.scope)) }
 

@@ -1,6 +1,7 @@
 package advisory
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strconv"
@@ -51,12 +52,7 @@ func formatNotices(notices []notice, limit int, keyText func(notice) string) str
 	if len(notices) == 0 {
 		return ""
 	}
-	slices.SortFunc(notices, func(a, b notice) int {
-		if order := a.since.Compare(b.since); order != 0 {
-			return order
-		}
-		return strings.Compare(a.name, b.name)
-	})
+	slices.SortFunc(notices, func(a, b notice) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.name, b.name)) })
 	comment := []byte(commentStart)
 	for _, n := range notices {
 		state := "h"

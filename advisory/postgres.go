@@ -90,37 +90,33 @@ var errStandby = errs.Unsupported("the server is a standby, whose locks exclude 
 	"connect to the primary, as package lease and advisory.LockTx also must")
 
 type postgresSession struct {
-	db  *dedicated.Conn
-	pid int64
+	db *dedicated.Conn
 	// comment has the notices. It starts every statement, because pg_stat_activity shows only the last.
 	comment string
 }
 
-func openPostgres(ctx context.Context, c *dedicated.Conn, config Config) (session, error) {
+func openPostgres(ctx context.Context, c *dedicated.Conn, config Config) (_ session, pid int64, err error) {
 	const instead = "use package lease, or advisory.LockTx"
 	// This comes first, so that no setting is left on a connection that a pooler shares.
 	switch pooled, err := c.Pooled(ctx); {
 	case errors.Is(err, errors.ErrUnsupported):
-		return nil, errs.Unsupported("with a driver other than pgx a pooler cannot be ruled out; %s", instead)
+		return nil, 0, errs.Unsupported("with a driver other than pgx a pooler cannot be ruled out; %s", instead)
 	case err != nil:
-		return nil, err
+		return nil, 0, err
 	case pooled:
-		return nil, errs.Unsupported("the connection goes through a pooler, which can give one session lock to two clients; connect the locker directly, or %s", instead)
+		return nil, 0, errs.Unsupported("the connection goes through a pooler, which can give one session lock to two clients; connect the locker directly, or %s", instead)
 	}
 	if err := c.CheckPrimary(ctx, errStandby, errMultiPrimary); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	s := &postgresSession{db: c}
-	_, err := c.Read(ctx, stmt.Text(pgSetup, pgOwnerPrefix+config.Owner, millis(config.SessionTimeout)), conn.Into(&s.pid, new(int64)))
-	return s, err
+	_, err = c.Read(ctx, stmt.Text(pgSetup, pgOwnerPrefix+config.Owner, millis(config.SessionTimeout)), conn.Into(&pid, new(int64)))
+	return &postgresSession{db: c}, pid, err
 }
 
 // millis rounds up, and is never the 0 that means no limit.
 func millis(d time.Duration) string {
 	return strconv.FormatInt(max(int64((d+time.Millisecond-1)/time.Millisecond), 1), 10)
 }
-
-func (s *postgresSession) id() int64 { return s.pid }
 
 func (s *postgresSession) run(ctx context.Context, requests []*request) ([]bool, error) {
 	n := len(requests)

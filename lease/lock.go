@@ -95,7 +95,7 @@ func (l *Lock) Extend(ctx context.Context, d time.Duration) error {
 		}
 		sent := time.Now()
 		d := l.term.allowed(sent, d)
-		err := l.locker.store.Extend(ctx, l.grant.Grant, d)
+		err := l.locker.store.Extend(ctx, l.grant.Grant, d, false)
 		l.term.renewed(sent, d, err)
 		return cmp.Or(l.term.Ready(), hold.Wrap(l.Name(), err))
 	})

@@ -59,7 +59,7 @@ func (l *Locker) Close() error {
 	l.engine.Close()
 	l.line.Close()
 	l.store.Close()
-	l.watchdog.wait()
+	l.watchdog.rounds.Wait() // every term has been removed
 	return nil
 }
 

@@ -56,7 +56,7 @@ func TestAgainstAModel(t *testing.T) {
 			}
 			switch action {
 			case 2:
-				expect("Extend", held, leases.Extend(ctx, g, long), nil)
+				expect("Extend", held, leases.Extend(ctx, g, long, false), nil)
 			case 3:
 				expect("Release", held, leases.Release(ctx, g, false), nil)
 				for _, name := range g.Names {

@@ -108,7 +108,7 @@ func (l *Locker) list(ctx context.Context, first, end string) ([]Status, error) 
 	for name, queued := range l.engine.Queued() {
 		for _, w := range queued {
 			if first <= name && name < end {
-				await(name, Waiter{Owner: l.store.Owner(), Since: w.Since, Age: time.Since(w.Since)})
+				await(name, Waiter{Owner: l.store.Owner, Since: w.Since, Age: time.Since(w.Since)})
 			}
 		}
 	}

@@ -59,9 +59,6 @@ func (w *watchdog) remove(t *term) {
 	}
 }
 
-// wait returns when no round is running. Every term has been removed.
-func (w *watchdog) wait() { w.rounds.Wait() }
-
 // plan schedules t's next renewal, if it is to have one. The caller holds w.mu.
 func (w *watchdog) plan(t *term, failed bool) {
 	due, wanted := t.due()

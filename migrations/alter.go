@@ -18,8 +18,8 @@ import (
 //
 // While ALTER TABLE waits for its lock, every later statement on the table
 // waits behind it. So it waits only briefly, and then steps aside. Instances
-// take an advisory lock first, and keep it through the pause: otherwise ten of them would
-// keep the table stalled between them.
+// take an advisory lock first, and keep it through the pause: otherwise ten of
+// them would keep the table stalled between them.
 type alteration struct {
 	table       stmt.Table
 	lockTimeout time.Duration
@@ -27,20 +27,18 @@ type alteration struct {
 	plan func(*schema.Shape) ([]string, error)
 }
 
-// transactional makes the change on a server with transactional DDL, where h may be goose's transaction.
-func (a alteration) transactional(ctx context.Context, h *conn.Handle) error {
-	return a.persist(ctx, h, func() error {
-		return once(ctx, h, func(ctx context.Context, tx *conn.Handle) error { return backendFor(h.Dialect()).inTx(a, ctx, tx) })
-	})
-}
-
-// persist calls try until it works, or until another instance has done the work.
-func (a alteration) persist(ctx context.Context, h *conn.Handle, try func() error) error {
+// apply tries the change until it works, or until another instance has done the work.
+// h is a pool, or goose's transaction.
+func (a alteration) apply(ctx context.Context, h *conn.Handle) error {
+	b := backendFor(h.Dialect())
 	return a.table.Wrap(persist(ctx, h, func() error {
-		if statements, err := a.pending(ctx, h); err != nil || len(statements) == 0 {
+		switch statements, err := a.pending(ctx, h); {
+		case err != nil || len(statements) == 0:
 			return err
+		case b.transactional:
+			return once(ctx, h, func(ctx context.Context, tx *conn.Handle) error { return b.change(a, ctx, tx) })
 		}
-		return try()
+		return b.change(a, ctx, h)
 	}))
 }
 
@@ -83,34 +81,27 @@ func stepAside(ctx context.Context, stalled time.Duration, err error) error {
 
 // backend is how one dialect runs DDL while others use the database.
 type backend struct {
-	// One of these is set. inTx changes a user's table in a transaction, and onSession on a connection of its own.
-	inTx      func(alteration, context.Context, *conn.Handle) error
-	onSession func(alteration, context.Context, *sql.DB, *dialect.Dialect) error
+	// change changes a user's table, given a transaction if the server has transactional DDL, and else the pool.
+	change        func(alteration, context.Context, *conn.Handle) error
+	transactional bool
 	// gooseBegin makes goose's transaction see what another instance has just committed.
 	gooseBegin string
 	// beforeOwn comes before DDL on rowlatch's own tables, where the server does not put that in order itself.
 	beforeOwn []string
 }
 
-var sqlite = backend{inTx: alteration.change, gooseBegin: "ROLLBACK; BEGIN IMMEDIATE"}
+var sqlite = backend{change: alteration.change, transactional: true, gooseBegin: "ROLLBACK; BEGIN IMMEDIATE"}
 
 func backendFor(d *dialect.Dialect) *backend { return dialect.Pick(d, &postgres, &mysql, &sqlite) }
 
-func (a alteration) onPool(ctx context.Context, db *sql.DB, d *dialect.Dialect) error {
-	if change := backendFor(d).onSession; change != nil {
-		return a.persist(ctx, wrap(db, d), func() error { return change(a, ctx, db, d) })
-	}
-	return a.transactional(ctx, wrap(db, d))
-}
-
 func (a alteration) forGoose(d *dialect.Dialect) *goose.GoFunc {
-	if backendFor(d).inTx != nil {
+	if backendFor(d).transactional {
 		return &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
 			h := wrap(tx, d)
 			if err := run(ctx, h, backendFor(d).gooseBegin); err != nil {
 				return err
 			}
-			return a.transactional(ctx, h)
+			return a.apply(ctx, h)
 		}}
 	}
 	// The lock timeout is a setting of the session, and a *sql.Tx has no way to
@@ -119,6 +110,6 @@ func (a alteration) forGoose(d *dialect.Dialect) *goose.GoFunc {
 		if db.Stats().MaxOpenConnections == 1 {
 			return a.table.Wrap(errors.New("goose holds the pool's only connection: allow two, or use migrations.AddColumns"))
 		}
-		return a.onPool(ctx, db, d)
+		return a.apply(ctx, wrap(db, d))
 	}}
 }

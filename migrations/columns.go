@@ -21,15 +21,15 @@ import (
 // together take turns. If nothing is missing it only reads, and so needs no DDL
 // rights.
 func AddColumns(ctx context.Context, db *sql.DB, dialect rowlatch.Dialect, table rowlatch.Table, opts ...Option) error {
-	_, o, err := open(db, dialect, opts)
+	h, o, err := open(db, dialect, opts)
 	if err != nil {
 		return err
 	}
-	a, err := o.addition(table)
+	a, err := schema.NewAddition(o.dialect, table, o.trigger)
 	if err != nil {
 		return err
 	}
-	return alteration{a.Table, o.lockTimeout, adding(a)}.onPool(ctx, db, o.dialect)
+	return alteration{a.Table, o.lockTimeout, adding(a)}.apply(ctx, h)
 }
 
 // Goose returns [AddColumns] as a migration for your own goose provider, to
@@ -46,7 +46,7 @@ func Goose(version int64, dialect rowlatch.Dialect, table rowlatch.Table, opts .
 	if version < 1 {
 		return nil, fmt.Errorf("rowlatch: migrations.Goose: version is %d, and the least is 1", version)
 	}
-	a, err := o.addition(table)
+	a, err := schema.NewAddition(o.dialect, table, o.trigger)
 	if err != nil {
 		return nil, err
 	}

@@ -3,8 +3,6 @@ package migrations
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
@@ -15,18 +13,16 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-var mysql = backend{onSession: alteration.onMySQL}
+var mysql = backend{change: alteration.onMySQL}
 
 // onMySQL has only session settings and locks to work with, so its connection
 // never goes back to the pool.
-func (a alteration) onMySQL(ctx context.Context, db *sql.DB, d *dialect.Dialect) error {
-	c, err := db.Conn(ctx)
+func (a alteration) onMySQL(ctx context.Context, pool *conn.Handle) error {
+	s, session, err := conn.Dedicate(ctx, pool)
 	if err != nil {
 		return err
 	}
-	defer c.Close()
-	defer c.Raw(func(any) error { return driver.ErrBadConn }) //nolint:errcheck // the error is what discards the connection
-	s := wrap(c, d)
+	defer session.Destroy()
 
 	server, err := s.Server(ctx)
 	if err != nil {
@@ -34,10 +30,10 @@ func (a alteration) onMySQL(ctx context.Context, db *sql.DB, d *dialect.Dialect)
 	}
 	if !server.MultiPrimary {
 		var database string // lock names are shared by the whole server
-		if _, err := s.Read(ctx, stmt.Query{SQL: "SELECT COALESCE(DATABASE(), '')"}, conn.Into(&database)); err != nil {
+		if _, err := s.Read(ctx, stmt.Text("SELECT COALESCE(DATABASE(), '')"), conn.Into(&database)); err != nil {
 			return err
 		}
-		key := lockKey(d.Quote(cmp.Or(a.table.Schema, database), a.table.Name))
+		key := lockKey(s.Dialect().Quote(cmp.Or(a.table.Schema, database), a.table.Name))
 		if err := tryLock(ctx, s, fmt.Sprintf("SELECT GET_LOCK('rowlatch.migrations.%x', 0) <=> 1", key)); err != nil {
 			return err
 		}

@@ -11,7 +11,6 @@ import (
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
 
@@ -72,15 +71,6 @@ func open(db *sql.DB, dialect rowlatch.Dialect, opts []Option) (*conn.Handle, op
 	return wrap(db, o.dialect), o, err
 }
 
-func wrap[T *sql.DB | *sql.Conn | *sql.Tx](db T, d *dialect.Dialect) *conn.Handle {
+func wrap[T *sql.DB | *sql.Tx](db T, d *dialect.Dialect) *conn.Handle {
 	return (*conn.Handle)(sqldb.Wrap(db, rowlatch.Dialect(d.ID), sqldb.NoStatementCache()))
-}
-
-// addition returns all that table needs.
-func (o options) addition(table rowlatch.Table) (schema.Addition, error) {
-	t, err := stmt.Resolve(table)
-	if err != nil {
-		return schema.Addition{}, err
-	}
-	return schema.NewAddition(o.dialect, t, o.trigger)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 var postgres = backend{
-	inTx: alteration.onPostgres, gooseBegin: "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+	change: alteration.onPostgres, transactional: true, gooseBegin: "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
 	// Even IF NOT EXISTS can collide, so instances wait for a transaction's lock, which works through a pooler.
 	beforeOwn: []string{
 		fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", lockKey(schema.VersionTable)),

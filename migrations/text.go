@@ -21,7 +21,7 @@ func SQL(dialect rowlatch.Dialect, table rowlatch.Table, opts ...Option) (up, do
 	if err != nil {
 		return "", "", err
 	}
-	a, err := o.addition(table)
+	a, err := schema.NewAddition(o.dialect, table, o.trigger)
 	if err != nil {
 		return "", "", err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/migrations"
 )
@@ -73,9 +72,7 @@ func TestSQLByHand(t *testing.T) {
 
 func addition(t *testing.T, d *dialect.Dialect) schema.Addition {
 	t.Helper()
-	table, err := stmt.Resolve(accounts)
-	must(t, err)
-	a, err := schema.NewAddition(d, table, true)
+	a, err := schema.NewAddition(d, accounts, true)
 	must(t, err)
 	return a
 }

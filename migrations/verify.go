@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/schema"
 )
 
 // Verify checks that the database has the table as it is declared. Call it at
@@ -23,7 +24,7 @@ func Verify(ctx context.Context, db *sql.DB, dialect rowlatch.Dialect, table row
 	if err != nil {
 		return err
 	}
-	a, err := o.addition(table)
+	a, err := schema.NewAddition(o.dialect, table, o.trigger)
 	if err != nil {
 		return err
 	}

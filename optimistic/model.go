@@ -108,20 +108,15 @@ func (m *model) claim(name string) *column {
 // selectList is the start of the statement that reads a row. On PostgreSQL the
 // types come first, since they decide how later columns are decoded.
 func (m *model) selectList(d *dialect.Dialect) string {
-	var items []string
-	if d.Arrays {
-		for _, c := range m.typed {
-			items = append(items, rowmap.TypeOf(d.Quote("", c.Name)))
-		}
-	}
+	var types, items []string
 	for _, c := range m.columns {
 		item := d.Quote("", c.Name)
-		if d.Arrays {
-			item = c.Expression(item)
+		if d.Arrays && c.NeedsType() {
+			types, item = append(types, rowmap.TypeOf(item)), c.Expression(item)
 		}
 		items = append(items, item)
 	}
-	return "SELECT " + strings.Join(items, ", ")
+	return "SELECT " + strings.Join(append(types, items...), ", ")
 }
 
 // copy gives dst a deep copy of the columns of src.

@@ -46,9 +46,9 @@ func (p Policy) resolve() (Policy, error) {
 	return p, nil
 }
 
-// pause is [conn.Policy.Pause].
-func (p Policy) pause(ctx context.Context, n int, err error) error {
-	return conn.Policy{Attempts: p.Attempts, BaseDelay: p.BaseDelay, MaxDelay: p.MaxDelay}.Pause(ctx, n, err)
+// pacing returns the part of p that says when to try again.
+func (p Policy) pacing() conn.Policy {
+	return conn.Policy{Attempts: p.Attempts, BaseDelay: p.BaseDelay, MaxDelay: p.MaxDelay}
 }
 
 // lostRace reports whether err shows that another writer came first, and that
@@ -75,13 +75,5 @@ func Retry(ctx context.Context, policy Policy, fn func(ctx context.Context) erro
 	case ctx.Err() != nil:
 		return conn.Cancelled(ctx)
 	}
-	for n := 1; ; n++ {
-		err := fn(ctx)
-		if !lostRace(err) {
-			return err
-		}
-		if err := policy.pause(ctx, n, err); err != nil {
-			return err
-		}
-	}
+	return policy.pacing().Run(ctx, nil, lostRace, func() error { return fn(ctx) })
 }

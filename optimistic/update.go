@@ -127,7 +127,7 @@ func (s *Store[T]) contend(ctx context.Context, h *conn.Handle, place *ticket, o
 				place.State().Store(lockedCalls)
 			}
 		default:
-			if err := p.pause(ctx, n, err); err != nil {
+			if err := p.pacing().Pause(ctx, n, err); err != nil {
 				return err
 			}
 		}

@@ -55,32 +55,23 @@ func newInstruments(meter metric.Meter) (instruments, error) {
 	return m, errors.Join(append(errs, heldErr, attemptsErr)...)
 }
 
-// measurement is an operation that has ended.
-type measurement struct {
-	op      rowlatch.Operation
-	out     rowlatch.Outcome
-	outcome outcome
-	took    time.Duration
-	// subject says which operation it was, and result also how it ended.
-	subject, result metric.MeasurementOption
-}
-
-func (m *instruments) record(ctx context.Context, x measurement) {
-	m.operations.Add(ctx, 1, x.result)
-	if isHold(x.op) { // a hold's length is the user's work, and would swamp the other durations
-		m.held.Add(ctx, -1, x.subject)
-		m.hold.Record(ctx, x.out.Hold.Seconds(), x.result)
-		if x.outcome == lost {
-			m.lost.Add(ctx, 1, x.subject)
+// record measures an operation that has ended. result says which it was and how it ended.
+func (m *instruments) record(ctx context.Context, r *running, op rowlatch.Operation, out rowlatch.Outcome, how outcome, result metric.MeasurementOption) {
+	m.operations.Add(ctx, 1, result)
+	if isHold(op) { // a hold's length is the user's work, and would swamp the other durations
+		m.held.Add(ctx, -1, r.subject)
+		m.hold.Record(ctx, out.Hold.Seconds(), result)
+		if how == lost {
+			m.lost.Add(ctx, 1, r.subject)
 		}
 		return
 	}
-	m.duration.Record(ctx, x.took.Seconds(), x.result)
-	if x.out.Attempts > 0 {
-		m.attempts.Record(ctx, int64(x.out.Attempts), x.subject)
+	m.duration.Record(ctx, time.Since(r.since).Seconds(), result)
+	if out.Attempts > 0 {
+		m.attempts.Record(ctx, int64(out.Attempts), r.subject)
 	}
-	m.conflicts.Add(ctx, int64(x.out.Conflicts), x.subject)
-	if x.out.Wait > 0 || isWait(x.op) {
-		m.wait.Record(ctx, x.out.Wait.Seconds(), x.result)
+	m.conflicts.Add(ctx, int64(out.Conflicts), r.subject)
+	if out.Wait > 0 || isWait(op) {
+		m.wait.Record(ctx, out.Wait.Seconds(), result)
 	}
 }

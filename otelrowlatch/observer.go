@@ -1,6 +1,7 @@
 package otelrowlatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -24,17 +25,11 @@ func New(opts ...Option) rowlatch.Observer {
 	for _, opt := range opts {
 		opt(&o)
 	}
-	if o.tracers == nil {
-		o.tracers = otel.GetTracerProvider()
-	}
-	if o.meters == nil {
-		o.meters = otel.GetMeterProvider()
-	}
-	metrics, err := newInstruments(o.meters.Meter(scope))
+	metrics, err := newInstruments(cmp.Or(o.meters, otel.GetMeterProvider()).Meter(scope))
 	if err != nil {
 		otel.Handle(err)
 	}
-	return &observer{options: o, tracer: o.tracers.Tracer(scope), metrics: metrics}
+	return &observer{options: o, tracer: cmp.Or(o.tracers, otel.GetTracerProvider()).Tracer(scope), metrics: metrics}
 }
 
 type observer struct {
@@ -85,10 +80,7 @@ func (o *observer) End(ctx context.Context, op rowlatch.Operation, out rowlatch.
 	if errorType != "" {
 		result = append(result, errorTypeKey.String(errorType))
 	}
-	o.metrics.record(ctx, measurement{
-		op: op, out: out, outcome: how, took: time.Since(r.since),
-		subject: r.subject, result: metric.WithAttributes(slices.Concat(r.labels, result)...),
-	})
+	o.metrics.record(ctx, r, op, out, how, metric.WithAttributes(slices.Concat(r.labels, result)...))
 
 	if !r.span.IsRecording() {
 		return

@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -42,7 +43,11 @@ func (p *pipeline) Run(ctx context.Context, s conn.Statement) (conn.Result, erro
 		lineUp(&batch, s)
 	}
 	var res conn.Result
-	queue(&batch, s, &res)
+	if queued := batch.Queue(s.SQL, s.Args...); s.Each == nil {
+		queued.Exec(func(tag pgconn.CommandTag) error { res.Rows = tag.RowsAffected(); return nil })
+	} else {
+		queued.Query(func(rows pgx.Rows) (err error) { res, err = conn.Drain(rows, s.Each); return err })
+	}
 	if s.Stores {
 		batch.Queue("commit")
 	}
@@ -77,24 +82,4 @@ func (p *pipeline) rollback(ctx context.Context) (wasOpen bool) {
 	defer cancel()
 	_, err := p.conn.Exec(ctx, "rollback")
 	return err == nil
-}
-
-// queue adds s to batch. res is filled in as the answer is read.
-func queue(batch *pgx.Batch, s conn.Statement, res *conn.Result) *pgx.QueuedQuery {
-	queued := batch.Queue(s.SQL, s.Args...)
-	queued.Fn = func(results pgx.BatchResults) error {
-		if s.Each == nil {
-			tag, err := results.Exec()
-			res.Rows = tag.RowsAffected()
-			return err
-		}
-		rows, err := results.Query()
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		*res, err = conn.Drain(rows, s.Each)
-		return err
-	}
-	return queued
 }

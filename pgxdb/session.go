@@ -44,10 +44,10 @@ func (s session) Destroy() {
 
 func (s session) BackendPID() (uint32, bool) { return s.conn.PgConn().PID(), true }
 
-func (s session) WaitForNotification(ctx context.Context) (conn.Notification, error) {
+func (s session) WaitForNotification(ctx context.Context) (string, error) {
 	n, err := s.conn.WaitForNotification(ctx)
 	if n == nil {
-		return conn.Notification{}, err
+		return "", err
 	}
-	return conn.Notification{Channel: n.Channel, Payload: n.Payload}, nil
+	return n.Payload, nil
 }

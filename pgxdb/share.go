@@ -84,16 +84,13 @@ func sendLookups(b *group.Batch[string, *lookup], batch []*lookupRequest, c *pgx
 		var pipeline pgx.Batch
 		answered := 0
 		for _, r := range batch {
-			l := r.Value
-			queued := queue(&pipeline, conn.Statement{Query: forServer(l.Query), Each: l.scan}, &l.res)
-			read := queued.Fn
-			queued.Fn = func(results pgx.BatchResults) error {
-				err := read(results)
-				if err == nil {
+			l, q := r.Value, forServer(r.Value.Query)
+			pipeline.Queue(q.SQL, q.Args...).Query(func(rows pgx.Rows) (err error) {
+				if l.res, err = conn.Drain(rows, l.scan); err == nil {
 					answered++
 				}
 				return err
-			}
+			})
 		}
 		_ = c.SendBatch(ctx, &pipeline).Close() // the lookup that failed meets the error again by itself
 		for _, r := range batch[:answered] {
@@ -125,16 +122,13 @@ func (l *lookup) scan(row conn.Row) (err error) {
 
 // borrowed reports whether a caller that has left could change arg while it is being sent.
 func borrowed(arg any) bool {
-	if _, ok := arg.(time.Time); ok {
-		return false
-	}
 	switch v := reflect.ValueOf(arg); v.Kind() {
 	case reflect.Bool, reflect.String:
 		return false
 	case reflect.Array:
 		return v.Type().Elem().Kind() != reflect.Uint8
 	default:
-		return !v.CanInt() && !v.CanUint() && !v.CanFloat()
+		return !v.CanInt() && !v.CanUint() && !v.CanFloat() && !stmt.Is[time.Time](arg)
 	}
 }
 

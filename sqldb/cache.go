@@ -65,7 +65,7 @@ func (r *cacheRef) get(db *sql.DB) *cache {
 func (c *cache) run(ctx context.Context, s conn.Statement) (res conn.Result, ran bool, err error) {
 	i := slices.IndexFunc(s.Args, driver.IsValue)
 	if i < 0 {
-		i = slices.IndexFunc(s.Args, func(v any) bool { _, ok := v.(int); return ok })
+		i = slices.IndexFunc(s.Args, stmt.Is[int])
 	}
 	if i < 0 || len(s.Args) > cacheArgs {
 		return conn.Result{}, false, nil

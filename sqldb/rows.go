@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+
+	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // panicSafe carries the panic of a user's Scanner around database/sql, which
@@ -12,7 +14,7 @@ import (
 type panicSafe struct{ *sql.Rows }
 
 func (r panicSafe) Scan(targets ...any) error {
-	if !slices.ContainsFunc(targets, func(t any) bool { _, ok := t.(sql.Scanner); return ok }) {
+	if !slices.ContainsFunc(targets, stmt.Is[sql.Scanner]) {
 		return r.Rows.Scan(targets...)
 	}
 	targets = slices.Clone(targets)

@@ -51,15 +51,15 @@ func (s session) BackendPID() (pid uint32, ok bool) {
 	return pid, err == nil
 }
 
-func (s session) WaitForNotification(ctx context.Context) (n conn.Notification, err error) {
+func (s session) WaitForNotification(ctx context.Context) (payload string, err error) {
 	err = s.withPgx(func(c reflect.Value) error {
 		out := c.MethodByName("WaitForNotification").Call([]reflect.Value{reflect.ValueOf(ctx)})
 		if got := out[0].Elem(); got.IsValid() {
-			n = conn.Notification{Channel: got.FieldByName("Channel").String(), Payload: got.FieldByName("Payload").String()}
+			payload = got.FieldByName("Payload").String()
 			return nil
 		}
 		failure, _ := out[1].Interface().(error)
 		return failure
 	})
-	return n, err
+	return payload, err
 }

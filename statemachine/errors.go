@@ -3,7 +3,6 @@ package statemachine
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/errs"
@@ -59,15 +58,14 @@ func (e *TransitionError[S]) Unwrap() error { return ErrTransition }
 func (e *TransitionError[S]) Is(target error) bool { return e.already && target == ErrAlready }
 
 // list renders states as "a, b or c".
-func list[S State](states []S, conjunction string) string {
-	var b strings.Builder
+func list[S State](states []S, conjunction string) (text string) {
 	for i, s := range states {
 		if i > 0 && i == len(states)-1 {
-			b.WriteString(" " + conjunction + " ")
+			text += " " + conjunction + " "
 		} else if i > 0 {
-			b.WriteString(", ")
+			text += ", "
 		}
-		b.WriteString(show(s))
+		text += show(s)
 	}
-	return b.String()
+	return text
 }

@@ -79,10 +79,7 @@ func (m *Machine[S]) checkNames() error {
 	if !m.history {
 		return errors.New("Config.HistorySchema is set, and Config.History is not")
 	}
-	if err := dialect.CheckName(m.historySchema); err != nil {
-		return fmt.Errorf("Config.HistorySchema: %w", err)
-	}
-	return nil
+	return errs.Wrap("Config.HistorySchema", dialect.CheckName(m.historySchema))
 }
 
 func (m *Machine[S]) addEdges(edges map[S][]S) error {

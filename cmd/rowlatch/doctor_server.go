@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dedicated"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // settings are a server's, by name and in lower case. One that it lacks is empty.
@@ -32,7 +32,7 @@ UNION ALL SELECT 'synchronous', synchronous FROM pragma_synchronous`
 
 func (d *doctor) checkServer(ctx context.Context) error {
 	h := d.handle()
-	s, err := conn.Variables(ctx, h, dialect.Pick(h.Dialect(), postgresSettings, mysqlSettings, sqliteSettings))
+	s, err := conn.Variables(ctx, h, stmt.Text(dialect.Pick(h.Dialect(), postgresSettings, mysqlSettings, sqliteSettings)))
 	if err != nil {
 		return err
 	}
@@ -73,10 +73,7 @@ func (d *doctor) checkPooler(ctx context.Context) error {
 // judgeVersion compares the first two numbers of version.
 func judgeVersion(product, version string, major, minor int) finding {
 	var got [2]int
-	for i, part := range strings.SplitN(version+".", ".", 3)[:2] {
-		digits := part[:len(part)-len(strings.TrimLeft(part, "0123456789"))]
-		got[i], _ = strconv.Atoi(digits) // none counts as 0
-	}
+	_, _ = fmt.Sscanf(version, "%d.%d", &got[0], &got[1]) // a number that is missing counts as 0
 	if slices.Compare(got[:], []int{major, minor}) < 0 {
 		return finding{"version", problem, product + " " + version + " is not supported", fmt.Sprintf("Upgrade to %s %d.%d or later.", product, major, minor)}
 	}

@@ -1,10 +1,11 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // The exit codes come from sysexits.h and the shell, so that those of "run" are
@@ -54,7 +55,7 @@ func usagef(format string, args ...any) error {
 func action(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		err := run(cmd, args)
-		if _, coded := errors.AsType[*exitError](err); coded || err == nil {
+		if err == nil || errs.Has[*exitError](err) {
 			return err
 		}
 		return &exitError{exitFailed, err}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // A password can be typed anywhere. So an argument that is surely a DSN is
@@ -64,7 +66,7 @@ var plainFlag = regexp.MustCompile(`^[a-z-]{1,24}$`)
 // flagError rewords pflag's errors, which quote what was typed.
 func flagError(_ *cobra.Command, err error) error {
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		if _, quotes := errors.AsType[*strconv.NumError](bad); quotes {
+		if errs.Has[*strconv.NumError](bad) { // which quotes the value
 			return usagef("--%s: expected a value of type %s", bad.GetFlag().Name, bad.GetFlag().Value.Type())
 		}
 		return usagef("--%s: %v", bad.GetFlag().Name, bad.Unwrap())

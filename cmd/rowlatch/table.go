@@ -8,7 +8,6 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // tableFlags describe a table of the user's, for add-columns and doctor.
@@ -54,11 +53,7 @@ func (f *tableFlags) table(cmd *cobra.Command, name string) rowlatch.Table {
 
 // addition returns all that t should have, or a usage error.
 func (f *tableFlags) addition(d rowlatch.Dialect, t rowlatch.Table) (schema.Addition, error) {
-	resolved, err := stmt.Resolve(t)
-	if err != nil {
-		return schema.Addition{}, &exitError{exitUsage, err}
-	}
-	addition, err := schema.NewAddition(dialect.Of(d), resolved, f.trigger)
+	addition, err := schema.NewAddition(dialect.Of(d), t, f.trigger)
 	if err != nil {
 		return addition, &exitError{exitUsage, err}
 	}

@@ -1,6 +1,7 @@
 package redislock
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -62,13 +63,8 @@ type Options struct {
 }
 
 func (o *Options) orDefaults() Options {
-	var full Options
-	if o != nil {
-		full = *o
-	}
-	if full.RetryStrategy == nil {
-		full.RetryStrategy = NoRetry()
-	}
+	full := *cmp.Or(o, &Options{})
+	full.RetryStrategy = cmp.Or(full.RetryStrategy, NoRetry())
 	return full
 }
 

@@ -73,13 +73,10 @@ type Session interface {
 	BackendPID() (uint32, bool)
 	// WaitForNotification blocks until a channel that the session listens on is
 	// notified, or the connection fails. The end of ctx leaves the session usable.
-	// It returns [errors.ErrUnsupported] unless the driver is pgx.
-	WaitForNotification(ctx context.Context) (Notification, error)
+	// It returns [errors.ErrUnsupported] unless the driver is pgx, and no payload if
+	// the user's own OnNotification handler took the message.
+	WaitForNotification(ctx context.Context) (payload string, err error)
 }
-
-// Notification is a message from PostgreSQL's NOTIFY. It is zero if the user's
-// own OnNotification handler took the message.
-type Notification struct{ Channel, Payload string }
 
 // Tx is a Driver in a transaction.
 type Tx interface {

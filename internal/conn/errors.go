@@ -10,21 +10,11 @@ import (
 )
 
 // NotSent marks the error of a statement that cannot have taken effect.
-func NotSent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return notSent{err}
-}
+func NotSent(err error) error { return notSent{err} }
 
 type notSent struct{ error }
 
 func (e notSent) Unwrap() error { return e.error }
-
-func wasNotSent(err error) bool {
-	_, ok := errors.AsType[notSent](err)
-	return ok
-}
 
 // IsRetryable reports whether err is a deadlock or a serialization failure:
 // nothing was written, and the whole transaction can run again.
@@ -33,7 +23,7 @@ func IsRetryable(err error) bool {
 }
 
 // unanswered reports whether a statement that failed with err may have taken effect.
-func unanswered(err error) bool { return !wasNotSent(err) && !dialect.IsRefusal(err) }
+func unanswered(err error) bool { return !errs.Has[notSent](err) && !dialect.IsRefusal(err) }
 
 // Cancelled returns the error of a context that has ended, matching both
 // ctx.Err and its cause, such as a lost lock. A cause that is the outcome of
@@ -55,7 +45,7 @@ func Cancelled(ctx context.Context) error {
 func isOutcome(err error) bool {
 	kind := errs.KindOf(err)
 	return kind != 0 && kind != errs.LockLost && kind != errs.Locked ||
-		wasNotSent(err) || dialect.CodeOf(err) != dialect.Code{} || errs.IsUnknown(err)
+		errs.Has[notSent](err) || dialect.CodeOf(err) != dialect.Code{} || errs.IsUnknown(err)
 }
 
 // annotate adds to a driver's error what the driver leaves out.

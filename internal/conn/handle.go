@@ -50,7 +50,7 @@ func New(driver Driver, d *dialect.Dialect) *Handle {
 func Invalid(err error) *Handle { return &Handle{err: err} }
 
 // Dedicate opens a session on the pool of h, and returns a handle on it too.
-// Package dedicated is its only caller.
+// A locker goes through package dedicated, which keeps to the pool's budget.
 func Dedicate(ctx context.Context, h *Handle) (*Handle, Session, error) {
 	s, err := h.Pool().Dedicate(ctx)
 	if err != nil {

@@ -17,6 +17,9 @@ type Policy struct {
 	BaseDelay, MaxDelay time.Duration
 }
 
+// Attempts returns the usual Policy, with n attempts.
+func Attempts(n int) Policy { return Policy{n, time.Millisecond, 250 * time.Millisecond} }
+
 // Pause waits after the nth attempt failed with err. It returns the error to
 // give up with, or nil to go on.
 func (p Policy) Pause(ctx context.Context, n int, err error) error {
@@ -32,31 +35,31 @@ func (p Policy) Pause(ctx context.Context, n int, err error) error {
 	return nil
 }
 
-// Retry calls fn again after a deadlock or a serialization failure, unless h is a
-// transaction, which only its owner can run again. It counts the attempts in out,
-// which may be nil.
-func Retry(ctx context.Context, h *Handle, out *Outcome, fn func() error) error {
-	if h.InTx() {
-		return retry(ctx, 1, out, fn)
-	}
-	return retry(ctx, DefaultAttempts, out, fn)
-}
-
-func retry(ctx context.Context, attempts int, out *Outcome, fn func() error) error {
+// Run calls fn again while lost says that its error is a lost race. It counts the attempts in out, which may be nil.
+func (p Policy) Run(ctx context.Context, out *Outcome, lost func(error) bool, fn func() error) error {
 	if out == nil {
 		out = new(Outcome)
 	}
 	for n := 1; ; n++ {
 		out.Attempts++
 		err := fn()
-		if !IsRetryable(err) {
+		if !lost(err) {
 			return err
 		}
 		out.Conflicts++
-		if err := (Policy{attempts, time.Millisecond, 250 * time.Millisecond}).Pause(ctx, n, err); err != nil {
+		if err := p.Pause(ctx, n, err); err != nil {
 			return err
 		}
 	}
+}
+
+// Retry calls fn again after a deadlock or a serialization failure, unless h is a
+// transaction, which only its owner can run again.
+func Retry(ctx context.Context, h *Handle, out *Outcome, fn func() error) error {
+	if h.InTx() {
+		return Attempts(1).Run(ctx, out, IsRetryable, fn)
+	}
+	return Attempts(DefaultAttempts).Run(ctx, out, IsRetryable, fn)
 }
 
 // Backoff returns a random pause after the nth failure: up to base after the

@@ -54,7 +54,7 @@ func (h *Handle) Server(ctx context.Context) (dialect.Server, error) {
 	if known := h.state.server.Load(); known != nil {
 		return *known, nil
 	}
-	vars, err := Variables(ctx, h, h.dialect.ProbeSQL)
+	vars, err := Variables(ctx, h, stmt.Text(h.dialect.ProbeSQL))
 	if err != nil {
 		return dialect.Server{}, err
 	}
@@ -64,9 +64,9 @@ func (h *Handle) Server(ctx context.Context) (dialect.Server, error) {
 }
 
 // Variables runs a query whose rows are names and their values.
-func Variables(ctx context.Context, h *Handle, sql string) (map[string]string, error) {
+func Variables(ctx context.Context, h *Handle, q stmt.Query) (map[string]string, error) {
 	vars := map[string]string{}
-	_, err := h.Read(ctx, stmt.Text(sql), func(r Row) error {
+	_, err := h.Read(ctx, q, func(r Row) error {
 		var name, value string
 		err := r.Scan(&name, &value)
 		vars[name] = value

@@ -77,7 +77,7 @@ func (t *Transaction) Failed(ctx context.Context, err error) {
 func (t *Transaction) rolledBack(ctx context.Context, err error) bool {
 	code := dialect.CodeOf(err)
 	switch {
-	case wasNotSent(err):
+	case errs.Has[notSent](err):
 		return false
 	case code == dialect.Code{}:
 		// An interrupted statement may or may not have run. Other errors without

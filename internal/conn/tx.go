@@ -50,13 +50,13 @@ func (h *Handle) Transact(ctx context.Context, opts TxOptions, fn TxFunc) error 
 		if opts.Isolation > h.tx.level && h.dialect.RowLocks {
 			return fmt.Errorf("rowlatch: a savepoint cannot raise the isolation to %v: ask for it in the outermost InTx", opts.Isolation)
 		}
-		return retry(ctx, 1, opts.Count, func() error { return h.savepoint(ctx, fn) })
+		return Retry(ctx, h, opts.Count, func() error { return h.savepoint(ctx, fn) })
 	}
 	if opts.ReadCommitted {
 		opts.Isolation = sql.LevelReadCommitted
 	}
 	var hooks []func()
-	err := retry(ctx, cmp.Or(opts.Attempts, DefaultAttempts), opts.Count, func() (err error) {
+	err := Attempts(cmp.Or(opts.Attempts, DefaultAttempts)).Run(ctx, opts.Count, IsRetryable, func() (err error) {
 		hooks, err = h.attempt(ctx, opts.Isolation, fn)
 		return err
 	})

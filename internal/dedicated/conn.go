@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -22,7 +23,7 @@ var ErrNoRoom = errors.New("rowlatch: the pool is too small")
 // Conn is a dedicated connection, for one goroutine at a time.
 type Conn struct {
 	*conn.Handle
-	session conn.Session // nil if the handle is the pool's own
+	Session conn.Session // nil if the handle is the pool's own
 	budget  *budget
 }
 
@@ -39,8 +40,8 @@ func Open(ctx context.Context, db *conn.Handle, spare bool) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Handle, c.session, err = conn.Dedicate(ctx, db); err != nil {
-		c.budget.refund()
+	if c.Handle, c.Session, err = conn.Dedicate(ctx, db); err != nil {
+		c.budget.used.Add(-1)
 		return nil, err
 	}
 	return c, nil
@@ -48,9 +49,9 @@ func Open(ctx context.Context, db *conn.Handle, spare bool) (*Conn, error) {
 
 // Close destroys the connection, and with it the session's locks. Call it once.
 func (c *Conn) Close() {
-	if c.session != nil {
-		c.session.Destroy()
-		c.budget.refund()
+	if c.Session != nil {
+		c.Session.Destroy()
+		c.budget.used.Add(-1)
 	}
 }
 
@@ -58,7 +59,7 @@ func (c *Conn) Close() {
 // server: a pooler announces a process id of its own making. If the driver does
 // not tell the id, it returns [errors.ErrUnsupported].
 func (c *Conn) Pooled(ctx context.Context) (bool, error) {
-	announced, ok := c.session.BackendPID()
+	announced, ok := c.Session.BackendPID()
 	if !ok {
 		return false, errors.ErrUnsupported
 	}
@@ -83,31 +84,20 @@ func (c *Conn) CheckPrimary(ctx context.Context, errReadOnly, errMultiPrimary er
 	return errReadOnly
 }
 
-// WaitForNotification is that of [conn.Session].
-func (c *Conn) WaitForNotification(ctx context.Context) (conn.Notification, error) {
-	return c.session.WaitForNotification(ctx)
-}
-
 // budget counts the dedicated connections of one pool, across all its lockers.
 type budget struct {
-	mu   sync.Mutex
-	used int
+	mu   sync.Mutex // held to add one
+	used atomic.Int64
 }
 
 // charge counts one more against a pool of the given size, which is 0 if they do not count.
 func (b *budget) charge(size int, spare bool) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if size > 0 && (b.used >= size-1 || spare && b.used >= size/2) {
+	if used := int(b.used.Load()); size > 0 && (used >= size-1 || spare && used >= size/2) {
 		return fmt.Errorf("%w: lockers have %d of its %d connections, and another would leave too few for queries; "+
-			"raise SetMaxOpenConns, or give the locker a pool of its own", ErrNoRoom, b.used, size)
+			"raise SetMaxOpenConns, or give the locker a pool of its own", ErrNoRoom, used, size)
 	}
-	b.used++
+	b.used.Add(1)
 	return nil
-}
-
-func (b *budget) refund() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.used--
 }

@@ -43,11 +43,11 @@ func TestSessionWaitsForANotification(t *testing.T) {
 		}
 		brief, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 		defer cancel()
-		if n, err := s.WaitForNotification(brief); err == nil {
+		if n, err := s.Session.WaitForNotification(brief); err == nil {
 			t.Fatalf("got %v before any was sent", n)
 		}
 		db.Exec(t, `NOTIFY news, 'hello'`)
-		if n, err := s.WaitForNotification(t.Context()); err != nil || n != (conn.Notification{Channel: "news", Payload: "hello"}) {
+		if n, err := s.Session.WaitForNotification(t.Context()); err != nil || n != "hello" {
 			t.Errorf("got %v, %v", n, err)
 		}
 	}, testdb.Only(testdb.Postgres))

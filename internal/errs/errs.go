@@ -24,6 +24,12 @@ func Unknown(cause error) error { return fmt.Errorf("%w: %w", ErrUnknownOutcome,
 // IsUnknown reports whether err matches [ErrUnknownOutcome].
 func IsUnknown(err error) bool { return errors.Is(err, ErrUnknownOutcome) }
 
+// Has reports whether err's tree has an error of type E.
+func Has[E error](err error) bool {
+	_, found := errors.AsType[E](err)
+	return found
+}
+
 // Unsupported returns an error that matches [errors.ErrUnsupported]. Its text
 // should name the alternative.
 func Unsupported(format string, args ...any) error {

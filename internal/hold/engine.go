@@ -42,7 +42,7 @@ type Engine struct {
 	queue          keyqueue.Queue[queueKey, streak]
 
 	mu     sync.Mutex
-	closed bool
+	closed error              // set by Close
 	holds  map[*Hold]struct{} // from the request to the end of the release
 	held   int
 }
@@ -68,7 +68,7 @@ func DefaultOwner() string {
 // are released. The backend must keep working until then. It is safe to repeat.
 func (e *Engine) Close() {
 	e.mu.Lock()
-	e.closed = true
+	e.closed = errs.ErrClosed
 	holds := slices.Collect(maps.Keys(e.holds))
 	e.mu.Unlock()
 	for _, h := range holds {
@@ -83,10 +83,7 @@ func (e *Engine) Close() {
 func (e *Engine) Err() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed {
-		return errs.ErrClosed
-	}
-	return nil
+	return e.closed
 }
 
 // Idle reports whether the engine remembers no name and no hold.
@@ -99,11 +96,10 @@ func (e *Engine) Idle() bool {
 func (e *Engine) register(h *Hold) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed {
-		return errs.ErrClosed
+	if e.closed == nil {
+		e.holds[h] = struct{}{}
 	}
-	e.holds[h] = struct{}{}
-	return nil
+	return e.closed
 }
 
 // count charges n more names to h.

@@ -3,6 +3,7 @@ package rowmap
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -141,12 +142,7 @@ func hasKeyTo(t reflect.Type, name string) bool {
 }
 
 func usesGORM(t reflect.Type) bool {
-	for _, f := range reflect.VisibleFields(t) {
-		if _, ok := f.Tag.Lookup("gorm"); ok {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { _, ok := f.Tag.Lookup("gorm"); return ok })
 }
 
 // Snake returns a Go name in snake case, with each initialism as one word.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -28,9 +29,13 @@ type Addition struct {
 	Mark string
 }
 
-// NewAddition returns all that t needs: its version and token columns, and the
+// NewAddition returns all that table needs: its version and token columns, and the
 // version trigger if asked for.
-func NewAddition(d *dialect.Dialect, t stmt.Table, trigger bool) (Addition, error) {
+func NewAddition(d *dialect.Dialect, table rowlatch.Table, trigger bool) (Addition, error) {
+	t, err := stmt.Resolve(table)
+	if err != nil {
+		return Addition{}, err
+	}
 	a := Addition{Dialect: d, Table: t, Trigger: trigger}
 	for _, column := range [...]string{t.Version, t.Token} {
 		if column != "" {
@@ -60,16 +65,14 @@ func (a Addition) Missing(s *Shape) (Addition, error) {
 		if !found {
 			missing.Columns = append(missing.Columns, name)
 		} else if err := a.checkType(column); err != nil {
-			return Addition{}, err
+			return a, err
 		}
 	}
 	_, found := s.Triggers[a.triggerName()]
 	missing.Trigger = a.Trigger && !found
 	if missing.Trigger && backendFor(a.Dialect).triggerNeedsKey {
-		for _, name := range a.Table.Key {
-			if _, found := s.Column(name); !found {
-				return Addition{}, noColumn("Key", name)
-			}
+		if problems := absent(s, "Key", a.Table.Key); len(problems) > 0 {
+			return a, problems[0]
 		}
 	}
 	return missing, nil

@@ -49,7 +49,7 @@ func Inspect(ctx context.Context, h *conn.Handle, schema, table string) (*Shape,
 		return nil, err
 	}
 	c := backendFor(h.Dialect()).catalog(h.Dialect(), schema, table)
-	s := &Shape{Dialect: h.Dialect(), Triggers: map[string]string{}, catalog: c}
+	s := &Shape{Dialect: h.Dialect(), catalog: c}
 	_, err := h.Read(ctx, c.columns, func(r conn.Row) error {
 		var col Column
 		err := r.Scan(&col.Name, &col.Type, &col.Generated, &col.Comment)
@@ -66,12 +66,7 @@ func Inspect(ctx context.Context, h *conn.Handle, schema, table string) (*Shape,
 	if err != nil {
 		return nil, err
 	}
-	_, err = h.Read(ctx, c.triggers, func(r conn.Row) error {
-		var name, source string
-		err := r.Scan(&name, &source)
-		s.Triggers[name] = source
-		return err
-	})
+	s.Triggers, err = conn.Variables(ctx, h, c.triggers)
 	return s, err
 }
 

@@ -12,7 +12,7 @@ const (
 // Leases creates the tables of package lease in schema, or in the default one
 // if that is empty. Names are bytes, so no collation can make two of them
 // equal. Times are microseconds since 1970 by the server's clock.
-func Leases(d *dialect.Dialect, schema string) Change {
+func Leases(d *dialect.Dialect, schema string) (c Change) {
 	type layout struct {
 		name, id, blob, unique, options string
 		guards                          bool
@@ -25,14 +25,7 @@ func Leases(d *dialect.Dialect, schema string) Change {
 		layout{"VARBINARY(1024)", "VARBINARY(16)", "BLOB", "", " ENGINE = InnoDB ROW_FORMAT = DYNAMIC", true},
 		layout{"BLOB", "BLOB", "BLOB", "", " WITHOUT ROWID", false})
 
-	var c Change
-	create := func(table, body string, columns ...string) {
-		quoted := d.Quote(schema, table)
-		c.Up = append(c.Up, "CREATE TABLE IF NOT EXISTS "+quoted+" ("+body+"\n)"+l.options)
-		c.Down = append(c.Down, "DROP TABLE IF EXISTS "+quoted)
-		c.Tables = append(c.Tables, Table{Name: table, Columns: columns})
-	}
-	create(LeasesTable, `
+	c.create(d, schema, LeasesTable, `
 	name `+l.name+` NOT NULL,
 	slot INTEGER NOT NULL,
 	slots INTEGER NOT NULL DEFAULT 1,
@@ -45,23 +38,20 @@ func Leases(d *dialect.Dialect, schema string) Change {
 	owner `+l.blob+`,
 	secret `+l.blob+`,
 	metadata `+l.blob+`,
-	PRIMARY KEY (name, slot)`+l.unique,
-		"name", "slot", "slots", "state", "token", "acquired_at", "kept_until", "expires_at", "holder", "owner", "secret", "metadata")
-	create(LeaseWaitersTable, `
+	PRIMARY KEY (name, slot)`+l.unique, l.options)
+	c.create(d, schema, LeaseWaitersTable, `
 	name `+l.name+` NOT NULL,
 	waiter `+l.id+` NOT NULL,
 	since BIGINT NOT NULL,
 	expires_at BIGINT NOT NULL,
 	owner `+l.blob+`,
-	PRIMARY KEY (name, waiter)`,
-		"name", "waiter", "since", "expires_at", "owner")
+	PRIMARY KEY (name, waiter)`, l.options)
 	if l.guards {
-		create(LeaseGuardsTable, `
+		c.create(d, schema, LeaseGuardsTable, `
 	name `+l.name+` NOT NULL,
 	slot INTEGER NOT NULL,
 	holder `+l.id+`,
-	PRIMARY KEY (name, slot)`,
-			"name", "slot", "holder")
+	PRIMARY KEY (name, slot)`, l.options)
 	}
 	return c
 }

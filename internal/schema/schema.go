@@ -7,6 +7,7 @@ package schema
 
 import (
 	"fmt"
+	"regexp"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
 )
@@ -23,6 +24,27 @@ type Change struct {
 type Table struct {
 	Name    string
 	Columns []string
+}
+
+// columnName matches the lines of a table's body that define columns.
+var columnName = regexp.MustCompile(`(?m)^\t([a-z_]+) `)
+
+// create adds a table to c. Its body has a line for each column and key, and options follow it.
+func (c *Change) create(d *dialect.Dialect, schema, name, body, options string) {
+	t := Table{Name: name}
+	for _, match := range columnName.FindAllStringSubmatch(body, -1) {
+		t.Columns = append(t.Columns, match[1])
+	}
+	c.Up = append(c.Up, "CREATE TABLE IF NOT EXISTS "+d.Quote(schema, name)+" ("+body+"\n)"+options)
+	c.Down, c.Tables = append(c.Down, "DROP TABLE IF EXISTS "+d.Quote(schema, name)), append(c.Tables, t)
+}
+
+// createIndexed is create for a table with an index, which only MySQL can add in the same statement.
+func (c *Change) createIndexed(d *dialect.Dialect, schema, name, body, options, index, columns string) {
+	c.create(d, schema, name, body+dialect.Pick(d, "", ",\n\tKEY "+index+" "+columns, ""), options)
+	if on := dialect.Pick(d, index+" ON "+d.Quote(schema, name), "", d.Quote(schema, index)+" ON "+name); on != "" {
+		c.Up = append(c.Up, "CREATE INDEX IF NOT EXISTS "+on+" "+columns)
+	}
 }
 
 // Privileges returns what a service's account needs on one of rowlatch's tables.

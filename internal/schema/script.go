@@ -2,6 +2,7 @@ package schema
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 )
@@ -23,11 +24,7 @@ func (a Addition) Script(timeout time.Duration) (up, down []string) {
 
 // Text joins statements into a script.
 func Text(statements []string) string {
-	var b strings.Builder
-	for _, s := range statements {
-		b.WriteString(s + ";\n")
-	}
-	return b.String()
+	return strings.Join(append(slices.Clip(statements), ""), ";\n")
 }
 
 // GooseFile returns the text of a goose SQL migration.

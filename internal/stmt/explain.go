@@ -8,7 +8,7 @@ type Explainer struct {
 	plan   *Plan
 	passed []int64
 	found  []any
-	number []int64
+	number []int64 // in place of found, for a guard with a Role
 }
 
 // NewExplainer returns an Explainer for the guards of p, without the external ones.

@@ -71,10 +71,7 @@ func reads(d *dialect.Dialect, v any, column string) bool {
 // isTime reports whether v is an expression known to yield a time.
 func isTime(v any) bool {
 	e, ok := v.(Expr)
-	return ok && (e.now || slices.ContainsFunc(e.terms, func(term any) bool {
-		_, ok := term.(time.Duration)
-		return ok
-	}))
+	return ok && (e.now || slices.ContainsFunc(e.terms, Is[time.Duration]))
 }
 
 // Value appends an [Expr], or binds any other value.

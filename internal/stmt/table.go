@@ -62,10 +62,7 @@ func (t *Table) check() error {
 	if t.Version != "" && t.Version == t.Token {
 		return fmt.Errorf("column %s is both Table.Version and Table.Token", errs.ShowName(t.Version))
 	}
-	if err := t.checkConditions(t.Scope); err != nil {
-		return fmt.Errorf("Table.Scope: %w", err)
-	}
-	return nil
+	return errs.Wrap("Table.Scope", t.checkConditions(t.Scope))
 }
 
 // String returns the table's name for a message.

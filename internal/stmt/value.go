@@ -17,7 +17,7 @@ import (
 // send NaN as the least int64. PostgreSQL refuses such text.
 func untruncated(v any) any {
 	r := reflect.Indirect(reflect.ValueOf(v))
-	if _, ok := v.(driver.Valuer); ok && r.Kind() == reflect.Struct && r.NumField() > 0 {
+	if Is[driver.Valuer](v) && r.Kind() == reflect.Struct && r.NumField() > 0 {
 		r = r.Field(0) // as in sql.NullFloat64; other Valuers can be costly to ask
 	}
 	if !r.CanFloat() {
@@ -28,6 +28,12 @@ func untruncated(v any) any {
 		return v
 	}
 	return strconv.FormatFloat(f, 'f', -1, r.Type().Bits())
+}
+
+// Is reports whether the value v is a T.
+func Is[T any](v any) bool {
+	_, ok := v.(T)
+	return ok
 }
 
 // isWord reports whether v is text that is not a number.
@@ -65,7 +71,7 @@ func (b *Builder) compare(column string, op Op, v any) *Builder {
 // string, []byte or time.Time. It follows pointers, named types and
 // [driver.Valuer], and returns anything else as it is.
 func Plain(v any) any {
-	if _, ok := v.(Expr); ok {
+	if Is[Expr](v) {
 		return v
 	}
 	if plain, err := driver.DefaultParameterConverter.ConvertValue(v); err == nil {
@@ -76,22 +82,15 @@ func Plain(v any) any {
 
 // IsNil reports whether v would reach the server as NULL.
 func IsNil(v any) bool {
-	switch plain := Plain(v).(type) {
-	case nil:
-		return true
-	case []byte:
-		return plain == nil
-	}
-	return false
+	v = Plain(v)
+	b, isBytes := v.([]byte)
+	return v == nil || isBytes && b == nil
 }
 
 // isList reports whether v is a slice other than of bytes.
 func isList(v any) bool {
-	if _, ok := v.(driver.Valuer); ok {
-		return false
-	}
 	t := reflect.TypeOf(v)
-	return t != nil && t.Kind() == reflect.Slice && t.Elem().Kind() != reflect.Uint8
+	return t != nil && !Is[driver.Valuer](v) && t.Kind() == reflect.Slice && t.Elem().Kind() != reflect.Uint8
 }
 
 // Scanned returns a column that was scanned into an interface as [Plain] would, with text as a string.

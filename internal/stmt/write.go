@@ -131,7 +131,7 @@ func (p *Plan) update(b *Builder) *Builder {
 // was. Where the server assigns from left to right, a column's readers go before its
 // writer.
 func (p *Plan) ordered() ([]*Spec, error) {
-	if !p.Dialect.AssignsInOrder || !slices.ContainsFunc(p.Changes, func(s *Spec) bool { _, ok := s.Value.(Expr); return ok }) {
+	if !p.Dialect.AssignsInOrder || !slices.ContainsFunc(p.Changes, func(s *Spec) bool { return Is[Expr](s.Value) }) {
 		return p.Changes, nil
 	}
 	left := slices.Clone(p.Changes)

@@ -1,9 +1,11 @@
 package byvalue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,7 +60,7 @@ func (os *others) pin(ctx context.Context, names []string, value string) ([]*oth
 		if !shared {
 			var err error
 			if o, err = os.take(ctx, key); err != nil {
-				return pinned, fmt.Errorf("the lock of Config.Also: %w", err)
+				return pinned, fmt.Errorf("%w: %w", hold.ErrAlso, err)
 			}
 		}
 		pinned = append(pinned, o)
@@ -180,7 +182,5 @@ func (os *others) settle(o *other, change func()) {
 }
 
 func (os *others) warn(text, name string, err error) {
-	if log := os.client.config.Logger; log != nil {
-		log.Warn("rowlatch: "+text, "lock", name, "error", err)
-	}
+	cmp.Or(os.client.config.Logger, slog.New(slog.DiscardHandler)).Warn("rowlatch: "+text, "lock", name, "error", err)
 }

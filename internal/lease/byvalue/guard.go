@@ -1,8 +1,10 @@
 package byvalue
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -64,10 +66,8 @@ func (l *Lock) lost() error {
 }
 
 func (l *Lock) otherLost() error {
-	for _, o := range l.others {
-		if o.gone.Load() {
-			return errOtherLost
-		}
+	if slices.ContainsFunc(l.others, func(o *other) bool { return o.gone.Load() }) {
+		return errOtherLost
 	}
 	return nil
 }
@@ -97,9 +97,7 @@ func (t *term) end(cause error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.cause == nil {
-		t.cause = cause
-	}
+	t.cause = cmp.Or(t.cause, cause)
 }
 
 // Ready is part of [store.Trust].
@@ -109,10 +107,7 @@ func (t *term) Ready() error {
 	if t.cause == nil && !time.Now().Before(t.until) {
 		t.cause = errors.New("its TTL passed without a renewal")
 	}
-	if t.cause == nil {
-		t.cause = t.lock.otherLost()
-	}
-	if t.cause == nil {
+	if t.cause = cmp.Or(t.cause, t.lock.otherLost()); t.cause == nil {
 		return nil
 	}
 	return &rowlatch.LockLostError{Name: t.lock.Name(), Token: t.guard.Grant.Token, Cause: t.cause}

@@ -40,7 +40,7 @@ func (l *Lock) Refresh(ctx context.Context, ttl time.Duration) error {
 	until := time.Now().Add(ttl - l.drift)
 	l.current().shorten(until) // the request may take effect and go unanswered
 	return l.each(ctx, func(ctx context.Context, s *store.Store, g *store.Grant) error {
-		if err := s.SetTTL(ctx, g, ttl); err != nil {
+		if err := s.Extend(ctx, g, ttl, true); err != nil {
 			return err
 		}
 		l.client.others.expect(g.Names, l.value, ttl)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -28,12 +29,7 @@ func (o *op) refusal(r Row) error {
 }
 
 // skipped returns why o did not get the lock on a row that an unlocked read shows as r.
-func (o *op) skipped(r Row) error {
-	if err := o.refusal(r); err != nil {
-		return err
-	}
-	return errBusy
-}
+func (o *op) skipped(r Row) error { return cmp.Or(o.refusal(r), errBusy) }
 
 // changeAll runs a batch of renewals, or one of releases.
 func (c *session) changeAll(ctx context.Context, all []*op) error {

@@ -25,10 +25,7 @@ const (
 )
 
 // IsGone reports whether err is a [GoneError].
-func IsGone(err error) bool {
-	_, ok := errors.AsType[GoneError](err)
-	return ok
-}
+func IsGone(err error) bool { return errs.Has[GoneError](err) }
 
 var (
 	// errBusy means that nothing was done because another transaction has the row locked.
@@ -48,10 +45,7 @@ func Transient(err error) error { return transientError{err} }
 
 // IsTransient reports whether err came from a connection or a server that may
 // work later on, rather than from the request or the set-up.
-func IsTransient(err error) bool {
-	_, ok := errors.AsType[transientError](err)
-	return ok
-}
+func IsTransient(err error) bool { return errs.Has[transientError](err) }
 
 // classify returns the error that a batch's failure is for each of its requests.
 func classify(err error) error {

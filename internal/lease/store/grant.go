@@ -70,26 +70,17 @@ func (s *Store) RenewAll(renewals []Renewal) {
 	}
 }
 
-// Extend keeps g for at least ttl from now. If g is no more, it returns a [GoneError].
-func (s *Store) Extend(ctx context.Context, g *Grant, ttl time.Duration) error {
-	return s.renew(ctx, g, change{ttl: ttl})
-}
-
-// SetTTL is like Extend, but also shortens the lease if it had longer to run.
-func (s *Store) SetTTL(ctx context.Context, g *Grant, ttl time.Duration) error {
-	return s.renew(ctx, g, change{ttl: ttl, exact: true})
-}
-
-func (s *Store) renew(ctx context.Context, g *Grant, c change) error {
-	if err := CheckTTL(c.ttl, time.Millisecond); err != nil {
+// Extend keeps g for at least ttl from now or, with exact, for just that long. If g is
+// no more, it returns a [GoneError].
+func (s *Store) Extend(ctx context.Context, g *Grant, ttl time.Duration, exact bool) error {
+	if err := CheckTTL(ttl, time.Millisecond); err != nil {
 		return err
 	}
-	return s.persist(ctx, g.ops(ctx, kindRenew, c))
+	return s.persist(ctx, g.ops(ctx, kindRenew, change{ttl: ttl, exact: exact}))
 }
 
 // Release frees g, or leaves it to the end of its minimum hold. If g was gone
-// already, it returns a [GoneError].
-// A quiet release wakes no waiter.
+// already, it returns a [GoneError]. A quiet release wakes no waiter.
 func (s *Store) Release(ctx context.Context, g *Grant, quiet bool) error {
 	return s.persist(ctx, g.ops(ctx, kindRelease, change{quiet: quiet}))
 }

@@ -93,17 +93,11 @@ func (c *session) markBroken(ctx context.Context, tx *conn.Handle, rows []Row) e
 // retry runs job on one of the store's connections, in a batch of its own. It does so
 // again for a while if a row is busy or a connection fails before anything is stored.
 func (s *Store) retry(ctx context.Context, job func(context.Context, *session) error) error {
-	for n := 1; ; n++ {
-		err := s.scheduler.do(&op{kind: kindJob, ctx: ctx, weight: batchWeight, job: job})
-		most := maxFailures
-		if errors.Is(err, errBusy) {
-			most = conn.DefaultAttempts
-		}
-		if !IsTransient(err) || errs.IsUnknown(err) || n >= most {
-			return err
-		}
-		if err := conn.Sleep(ctx, conn.Backoff(n, time.Millisecond, 250*time.Millisecond)); err != nil {
-			return err
-		}
+	var out conn.Outcome
+	again := func(err error) bool {
+		return IsTransient(err) && !errs.IsUnknown(err) && (out.Attempts < maxFailures || errors.Is(err, errBusy))
 	}
+	return conn.Attempts(conn.DefaultAttempts).Run(ctx, &out, again, func() error {
+		return s.scheduler.do(&op{kind: kindJob, ctx: ctx, weight: batchWeight, job: job})
+	})
 }

@@ -123,7 +123,7 @@ func (t tables) fetch(ctx context.Context, db *conn.Handle, keys []Key, how acce
 func (t tables) create(ctx context.Context, tx *conn.Handle, keys []Key) error {
 	slices.SortFunc(keys, compareKeys)
 	rows := column(keys, func(k Key) Row { return Row{Key: k} })
-	for _, table := range t.rowTables() {
+	for _, table := range t.keyed {
 		if err := t.upsertRows(ctx, tx, table, rows, nil, func(query, Row) {}); err != nil {
 			return err
 		}
@@ -134,21 +134,13 @@ func (t tables) create(ctx context.Context, tx *conn.Handle, keys []Key) error {
 // remove deletes rows that tx has locked with lockHolder.
 func (t tables) remove(ctx context.Context, tx *conn.Handle, keys []Key) error {
 	for keys := range slices.Chunk(keys, batchWeight) {
-		for _, table := range t.rowTables() {
+		for _, table := range t.keyed {
 			if err := tx.Exec(ctx, t.delete(table).keyIn(keys).Query()); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-// rowTables returns the tables that have a row for each key.
-func (t tables) rowTables() []string {
-	if t.guardTable {
-		return []string{t.leases, t.guards}
-	}
-	return []string{t.leases}
 }
 
 // put writes whole rows, which tx has locked with lockHolder.

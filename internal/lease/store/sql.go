@@ -19,6 +19,7 @@ type tables struct {
 	*backend
 	dialect                 *dialect.Dialect
 	leases, waiters, guards string
+	keyed                   []string // those that have a row for each key
 }
 
 // clock reads the server's clock. In a later statement than the one that locks, that is a time under the lock.

@@ -34,13 +34,13 @@ type Config struct {
 // Store is the leases of one database. It has connections and goroutines only
 // while it is in use or pinned, so one that is dropped without Close leaks nothing.
 type Store struct {
-	tables
-	db    *conn.Handle
-	owner []byte
-	log   *slog.Logger
+	Owner     string // the name that it gives its holders and waiters
+	MayListen bool   // it has left one of [Config.MaxConns] for notifications
 
+	tables
+	db        *conn.Handle
+	log       *slog.Logger
 	scheduler *scheduler
-	mayListen bool
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelCauseFunc
@@ -76,8 +76,11 @@ func New(db *conn.Handle, c Config) (*Store, error) {
 			guards:  d.Quote(c.Schema, schema.LeaseGuardsTable),
 		},
 		db:    db,
-		owner: []byte(cmp.Or(c.Owner, hold.DefaultOwner())),
+		Owner: cmp.Or(c.Owner, hold.DefaultOwner()),
 		log:   cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
+	}
+	if s.keyed = []string{s.leases}; s.guardTable {
+		s.keyed = append(s.keyed, s.guards)
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 
@@ -85,7 +88,7 @@ func New(db *conn.Handle, c Config) (*Store, error) {
 	if budget := db.Pool().Budget(); budget > 0 {
 		conns = min(conns, max(budget/2, 1))
 	}
-	if s.mayListen = d.Notifications && conns > 1; s.mayListen {
+	if s.MayListen = d.Notifications && conns > 1; s.MayListen {
 		conns--
 	}
 	if !d.RowLocks {
@@ -120,9 +123,3 @@ func (s *Store) inBackground(fn func()) bool {
 // Pin keeps one connection open until unpin is called, once, so that a renewal
 // does not have to wait for the pool.
 func (s *Store) Pin() (unpin func()) { return s.scheduler.conns.Pin() }
-
-// MayListen reports whether the store has left one of [Config.MaxConns] for notifications.
-func (s *Store) MayListen() bool { return s.mayListen }
-
-// Owner returns the name that the store gives its holders and waiters.
-func (s *Store) Owner() string { return string(s.owner) }

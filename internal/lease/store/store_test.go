@@ -55,11 +55,11 @@ func TestBySecret(t *testing.T) {
 		r.Secret = []byte("mine")
 		second, err := a.Acquire(ctx, r)
 		is(t, err, nil)
-		is(t, a.Extend(ctx, first, time.Hour), store.ErrTaken)
+		is(t, a.Extend(ctx, first, time.Hour, false), store.ErrTaken)
 
 		found, row, err := b.Find(ctx, "job", []byte("mine"))
 		is(t, err, nil)
-		is(t, b.SetTTL(ctx, found, 10*time.Minute), nil)
+		is(t, b.Extend(ctx, found, 10*time.Minute, true), nil)
 		left, err := a.Remaining(ctx, second)
 		if err != nil || left > 10*time.Minute || left < 5*time.Minute || found.Token <= first.Token || string(row.Metadata) != "m" {
 			t.Errorf("%v left, token %d after %d, metadata %q, error %v", left, found.Token, first.Token, row.Metadata, err)
@@ -80,7 +80,7 @@ func TestShortLeaseExpires(t *testing.T) {
 			_, err := s.Remaining(ctx, g)
 			return errors.Is(err, store.ErrExpired)
 		})
-		is(t, s.Extend(ctx, g, time.Hour), store.ErrExpired)
+		is(t, s.Extend(ctx, g, time.Hour, false), store.ErrExpired)
 		is(t, s.Release(ctx, g, false), store.ErrExpired)
 	})
 }

@@ -38,7 +38,7 @@ type Line struct {
 
 // New returns the line for s, whose pool is db. It starts nothing.
 func New(db *conn.Handle, s *store.Store, log *slog.Logger) *Line {
-	return &Line{store: s, listener: newListener(db, s.MayListen(), log)}
+	return &Line{store: s, listener: newListener(db, s.MayListen, log)}
 }
 
 // Close gives up the connection for notifications.

@@ -94,14 +94,14 @@ func (l *listener) relay(ctx context.Context, c *dedicated.Conn) error {
 	defer l.listening.Store(false)
 	for needed := true; needed && ctx.Err() == nil; {
 		second, cancel := context.WithTimeout(ctx, time.Second)
-		n, err := c.WaitForNotification(second)
+		id, err := c.Session.WaitForNotification(second)
 		quiet := err != nil && second.Err() != nil
 		cancel()
-		if !quiet && n == (conn.Notification{}) { // with no error, the user's handler takes them
+		if !quiet && id == "" { // with no error, the user's handler takes them
 			return cmp.Or(err, errors.ErrUnsupported)
 		}
 		l.mu.Lock()
-		l.waiters[n.Payload].Raise()
+		l.waiters[id].Raise()
 		needed = len(l.waiters) > 0 || time.Since(l.used) < store.IdleTimeout
 		l.mu.Unlock()
 	}
