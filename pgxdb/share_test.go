@@ -142,6 +142,20 @@ func TestSharedReadFailsAlone(t *testing.T) {
 	}, pgxOnly)
 }
 
+func TestReadsStayTogetherAfterOneIsEjected(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		r := newReaders(t, db, db.Open(t, testdb.Size(1)).Pgx)
+		r.joinGood(1, 2)
+		r.join(t.Context(), 1<<40, "items id=1099511627776")
+		r.joinGood(3, 4, 5)
+		before := r.pool.Stat().AcquireCount()
+		r.finish()
+		if n := r.pool.Stat().AcquireCount() - before; n != 2 {
+			t.Errorf("took a connection %d times, want once for the batch and once for the read that failed", n)
+		}
+	}, pgxOnly)
+}
+
 func TestKeyOutOfRangeSparesTheConnection(t *testing.T) {
 	for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
 		t.Run(mode, func(t *testing.T) {
