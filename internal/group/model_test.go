@@ -3,10 +3,10 @@ package group_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/group"
@@ -82,6 +82,8 @@ func (b *batch) waiting() bool {
 
 // model plays callers and runners in any order, one step at a time.
 type model struct {
+	*testing.T
+	random   *rand.Rand
 	group    *group.Group[int, *request]
 	requests []*request
 	batches  []*batch
@@ -90,27 +92,15 @@ type model struct {
 
 type callerKey struct{}
 
-func pick[T any](t *rapid.T, from []T, fits func(T) bool) T {
-	from = slices.DeleteFunc(slices.Clone(from), func(v T) bool { return !fits(v) })
-	if len(from) == 0 {
-		t.Skip("nothing fits this step")
+// with plays a step on one of from that fits it, if there is any.
+func with[T any](m *model, from []T, fits func(T) bool, step func(T)) {
+	if from = slices.DeleteFunc(slices.Clone(from), func(v T) bool { return !fits(v) }); len(from) > 0 {
+		step(from[len(from)-1-m.random.IntN(min(len(from), 6))]) // the latest have the most left to happen
 	}
-	return from[rapid.IntRange(0, len(from)-1).Draw(t, "index")]
 }
 
-func (m *model) anyRequest(t *rapid.T) *request {
-	return pick(t, m.requests, func(*request) bool { return true })
-}
-
-// runnersRequest returns a request that a runner has taken, and may believe to be in one of phases.
-func (m *model) runnersRequest(t *rapid.T, phases ...group.Phase) *request {
-	return pick(t, m.requests, func(r *request) bool {
-		return slices.Contains(phases, r.phase) || r.phase == group.Done && r.batch != nil
-	})
-}
-
-func (m *model) Submit(t *rapid.T) {
-	key, r := rapid.IntRange(0, 1).Draw(t, "key"), &request{weight: rapid.IntRange(1, 5).Draw(t, "weight")}
+func (m *model) submit() {
+	key, r := m.random.IntN(2), &request{weight: 1 + m.random.IntN(5)}
 	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), callerKey{}, true))
 	var opened *group.Batch[int, *request]
 	r.cancel = cancel
@@ -123,7 +113,7 @@ func (m *model) Submit(t *rapid.T) {
 		}
 	}
 	if fresh := b == nil || load > 0 && load+r.weight > m.group.Limit; fresh != (opened != nil) {
-		t.Fatalf("weight %d on top of %d: opened a batch: %v", r.weight, load, !fresh)
+		m.Fatalf("weight %d on top of %d: opened a batch: %v", r.weight, load, !fresh)
 	} else if fresh {
 		b = &batch{Batch: opened}
 		m.open[key], m.batches = b, append(m.batches, b)
@@ -131,22 +121,19 @@ func (m *model) Submit(t *rapid.T) {
 	r.batch, b.requests, m.requests = b, append(b.requests, r), append(m.requests, r)
 }
 
-// EndContext ends a context whose caller has yet to notice.
-func (m *model) EndContext(t *rapid.T) {
-	r := m.anyRequest(t)
+// endContext ends a context whose caller has yet to notice.
+func (m *model) endContext(r *request) {
 	r.cancel()
 	r.ended = true
 }
 
-// Notice has a caller find that its context has ended.
-func (m *model) Notice(t *rapid.T) {
-	r := pick(t, m.requests, func(r *request) bool { return r.ended })
-	_ = r.Wait() // Check looks at the result
+// notice has a caller find that its context has ended.
+func (m *model) notice(r *request) {
+	_ = r.Wait() // check looks at the result
 	r.leave()
 }
 
-func (m *model) Leave(t *rapid.T) {
-	r := m.anyRequest(t)
+func (m *model) leave(r *request) {
 	r.Leave()
 	r.leave()
 }
@@ -187,7 +174,7 @@ func (r *request) finish(unsent, sent verdict) {
 	r.phase = group.Done
 }
 
-func (m *model) take(b *batch) []*request {
+func (m *model) close(b *batch) []*request {
 	if b.taken = true; m.open[b.Key] == b {
 		delete(m.open, b.Key)
 	}
@@ -198,24 +185,21 @@ func (m *model) take(b *batch) []*request {
 	return queued
 }
 
-func expectRequests(t *rapid.T, got []*group.Request[int, *request], want []*request) {
+func (m *model) expect(got []*group.Request[int, *request], want []*request) {
 	if !slices.EqualFunc(got, want, func(g *group.Request[int, *request], w *request) bool { return g.Value == w }) {
-		t.Fatalf("the runner got %d requests, want these %d in the order of their arrival", len(got), len(want))
+		m.Fatalf("the runner got %d requests, want these %d in the order of their arrival", len(got), len(want))
 	}
 }
 
-func (m *model) Take(t *rapid.T) {
-	b := pick(t, m.batches, func(b *batch) bool { return !b.taken })
-	expectRequests(t, b.Take(), m.take(b))
+func (m *model) take(b *batch) {
+	m.expect(b.Take(), m.close(b))
 }
 
-func (m *model) TakeAndSend(t *rapid.T) {
-	b := pick(t, m.batches, func(b *batch) bool { return !b.taken })
-	expectRequests(t, b.Send(), slices.DeleteFunc(m.take(b), func(r *request) bool { return !r.send() }))
+func (m *model) takeAndSend(b *batch) {
+	m.expect(b.Send(), slices.DeleteFunc(m.close(b), func(r *request) bool { return !r.send() }))
 }
 
-func (m *model) TakeLate(t *rapid.T) {
-	b := pick(t, m.batches, func(b *batch) bool { return b.taken })
+func (m *model) takeLate(b *batch) {
 	var late []*request
 	if next := m.open[b.Key]; next != nil && b.waiting() {
 		late, next.requests = next.requests, nil
@@ -223,18 +207,16 @@ func (m *model) TakeLate(t *rapid.T) {
 	for _, r := range late {
 		r.batch, r.phase, b.requests = b, group.Taken, append(b.requests, r)
 	}
-	expectRequests(t, b.TakeLate(), late)
+	m.expect(b.TakeLate(), late)
 }
 
-func (m *model) Send(t *rapid.T) {
-	r := m.runnersRequest(t, group.Taken)
+func (m *model) send(r *request) {
 	if got, want := r.Send(), r.send(); got != want {
-		t.Fatalf("Send reported %v", got)
+		m.Fatalf("Send reported %v", got)
 	}
 }
 
-func (m *model) Recall(t *rapid.T) {
-	r := m.runnersRequest(t, group.Taken, group.Sent)
+func (m *model) recall(r *request) {
 	r.Recall()
 	if r.left {
 		r.phase = group.Done
@@ -243,36 +225,34 @@ func (m *model) Recall(t *rapid.T) {
 	}
 }
 
-func (m *model) Finish(t *rapid.T) {
-	r := m.runnersRequest(t, group.Taken, group.Sent)
-	err := rapid.SampledFrom([]error{nil, errRefused, group.ErrEjected}).Draw(t, "result")
+func (m *model) finish(r *request) {
+	err := []error{nil, errRefused, group.ErrEjected}[m.random.IntN(3)]
 	r.Finish(err)
 	r.finish(verdictOf(err), verdictOf(err))
 }
 
-func (m *model) FailOrAbort(t *rapid.T) {
-	b, unsent, sent := pick(t, m.batches, func(*batch) bool { return true }), refused, refused
-	if rapid.Bool().Draw(t, "abort") {
+func (m *model) failOrAbort(b *batch) {
+	unsent, sent := refused, refused
+	if m.random.IntN(2) == 0 {
 		b.Abort(errBroken)
 		unsent, sent = ejected, unknownBroken
 	} else {
 		b.Fail(errRefused)
 	}
-	m.take(b)
+	m.close(b)
 	for _, r := range b.requests {
 		r.finish(unsent, sent)
 	}
 }
 
-func (m *model) Context(t *rapid.T) {
-	b := pick(t, m.batches, func(b *batch) bool { return b.taken && b.ctx == nil })
+func (m *model) context(b *batch) {
 	ctx, cancel := b.Context()
-	t.Cleanup(cancel)
-	b.ctx = ctx //nolint:fatcontext // it is kept, and not nested
+	m.Cleanup(cancel)
+	b.ctx = ctx
 }
 
-// Check compares all that callers, runners and the hook can see with the rules.
-func (m *model) Check(t *rapid.T) {
+// check compares all that callers, runners and the hook can see with the rules.
+func (m *model) check() {
 	for i, r := range m.requests {
 		var told verdict
 		select {
@@ -281,7 +261,7 @@ func (m *model) Check(t *rapid.T) {
 		default:
 		}
 		if told != r.told || !slices.Equal(r.undone, r.wantUndo) || told != "" && r.Abandoned() != (told == mayHappen) {
-			t.Fatalf("request %d: its caller was told %q and the hook %q, want %q and %q", i, told, r.undone, r.told, r.wantUndo)
+			m.Fatalf("request %d: its caller was told %q and the hook %q, want %q and %q", i, told, r.undone, r.told, r.wantUndo)
 		}
 	}
 	queued := 0
@@ -294,20 +274,59 @@ func (m *model) Check(t *rapid.T) {
 		}
 		deserted := !b.waiting() && slices.ContainsFunc(b.requests, func(r *request) bool { return r.left })
 		if ended := b.ctx.Err() != nil; ended != deserted || b.ctx.Value(callerKey{}) != nil {
-			t.Fatalf("batch %d: its context has ended: %v, and has a caller's value: %v", i, ended, b.ctx.Value(callerKey{}))
+			m.Fatalf("batch %d: its context has ended: %v, and has a caller's value: %v", i, ended, b.ctx.Value(callerKey{}))
 		}
 	}
 	if batches, requests := m.group.Open(); batches != len(m.open) || requests != queued {
-		t.Fatalf("%d open batches with %d requests, want %d with %d", batches, requests, len(m.open), queued)
+		m.Fatalf("%d open batches with %d requests, want %d with %d", batches, requests, len(m.open), queued)
 	}
 }
 
+// step plays one thing that a caller or a runner may do now.
+func (m *model) step() {
+	onRequest := func(step func(*request), fits func(*request) bool) func() {
+		return func() { with(m, m.requests, fits, step) }
+	}
+	onBatch := func(step func(*batch), fits func(*batch) bool) func() {
+		return func() { with(m, m.batches, fits, step) }
+	}
+	// A runner cannot know that a request which it has taken is done already.
+	taken := func(r *request) bool { return r.batch != nil && r.phase != group.Queued }
+	steps := []func(){
+		m.submit, m.submit, m.submit,
+		onRequest(m.endContext, func(*request) bool { return true }),
+		onRequest(m.notice, func(r *request) bool { return r.ended }),
+		onRequest(m.leave, func(*request) bool { return true }),
+		onRequest(m.send, func(r *request) bool { return taken(r) && r.phase != group.Sent }),
+		onRequest(m.recall, taken),
+		onRequest(m.finish, taken),
+		onBatch(m.take, func(b *batch) bool { return !b.taken }),
+		onBatch(m.takeAndSend, func(b *batch) bool { return !b.taken }),
+		onBatch(m.takeLate, func(b *batch) bool { return b.taken }),
+		onBatch(m.context, func(b *batch) bool { return b.taken && b.ctx == nil }),
+		onBatch(m.failOrAbort, func(*batch) bool { return true }),
+	}
+	steps[m.random.IntN(len(steps))]()
+}
+
 func TestCancellationRules(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		undo := func(r *request, err error) { r.undone = append(r.undone, verdictOf(err)) }
-		m := &model{group: &group.Group[int, *request]{Limit: 8, Undo: undo}, open: map[int]*batch{}}
-		for range 4 {
-			t.Repeat(rapid.StateMachineActions(m))
+	seen := map[verdict]bool{}
+	for seed := range uint64(300) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			undo := func(r *request, err error) { r.undone = append(r.undone, verdictOf(err)) }
+			m := &model{T: t, random: rand.New(rand.NewPCG(seed, 0)), group: &group.Group[int, *request]{Limit: 8, Undo: undo}, open: map[int]*batch{}}
+			for range 100 {
+				m.step()
+				m.check()
+			}
+			for _, r := range m.requests {
+				seen[r.told] = true
+			}
+		})
+	}
+	for _, v := range []verdict{succeeded, refused, ejected, didNotHappen, mayHappen, unknownBroken} {
+		if !seen[v] {
+			t.Errorf("no caller was ever told %q", v)
 		}
-	})
+	}
 }

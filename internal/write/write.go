@@ -18,7 +18,10 @@ import (
 
 // NotFound and Exists make the root package's errors of those names. That package
 // sets them, since it imports this one and users read the types' documentation there.
-var NotFound, Exists func(stmt.RowID) error
+var (
+	NotFound func(stmt.RowID) error
+	Exists   func(stmt.RowID) error
+)
 
 // Plan checks a rowlatch.Table, the handle, and the clauses for the operation op,
 // which accepts the kinds in accept.

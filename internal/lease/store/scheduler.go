@@ -161,11 +161,11 @@ func (s *scheduler) holdBack() (end func()) {
 }
 
 func (s *scheduler) ping(ctx context.Context, c *session, idle time.Duration) error {
-	if c.backend.ping == "" || idle < pingEvery/2 {
+	if c.ping == "" || idle < pingEvery/2 {
 		return nil
 	}
 	s.submit() // another connection must take what this one was woken for
 	ctx, cancel := context.WithTimeout(ctx, 2*pingEvery)
 	defer cancel()
-	return c.exec(ctx, c.backend.ping)
+	return c.exec(ctx, c.ping)
 }

@@ -1,4 +1,4 @@
-package rowlatch_test
+package layout_test
 
 import (
 	"context"
@@ -18,6 +18,8 @@ import (
 	"github.com/rowlatch/rowlatch/pgxdb"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
+
+func TestMain(m *testing.M) { testdb.Main(m) }
 
 type counter struct{ ID, N, Version int64 }
 

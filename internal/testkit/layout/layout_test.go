@@ -1,4 +1,4 @@
-package rowlatch_test
+package layout_test
 
 import (
 	"go/ast"
@@ -15,6 +15,7 @@ import (
 // eachShippedFile calls fn for the Go files that users build: no tests, examples or other modules.
 func eachShippedFile(t *testing.T, fn func(name string, file *ast.File)) {
 	t.Helper()
+	t.Chdir("../../..")
 	err := fs.WalkDir(os.DirFS("."), ".", func(name string, entry fs.DirEntry, err error) error {
 		if _, noModule := os.Stat(name + "/go.mod"); name != "." && noModule == nil || name == "examples" || name == "internal/testkit" {
 			return fs.SkipDir
