@@ -14,28 +14,28 @@ import (
 	"github.com/rowlatch/rowlatch/internal/lease/store"
 )
 
-// others is the locks that a client holds through Config.Also.
+// alsoLocks is the locks that a client holds through Config.Also.
 //
 // Such a lock lives until it is unlocked, whereas ours may be left to expire, or
 // be renewed or released by anybody who knows its value. So each has a timer for
 // when our lease should end. The timer asks the server, and unlocks the other
 // lock unless the lease is still there.
-type others struct {
+type alsoLocks struct {
 	client *Client
-	also   hold.Also
+	lock   hold.Also
 
 	mu   sync.Mutex
-	held map[otherKey]*other
+	held map[alsoKey]*alsoLock
 }
 
-type otherKey struct{ name, value string }
+type alsoKey struct{ name, value string }
 
-type other struct {
-	otherKey
+type alsoLock struct {
+	alsoKey
 	unlock func(context.Context) error
 	gone   atomic.Bool // it was lost or unlocked
 
-	// These are guarded by others.mu.
+	// These are guarded by alsoLocks.mu.
 	pins  int   // attempts under way that rely on it
 	token int64 // of the last lease taken under it, or 0 if that has ended
 	timer *time.Timer
@@ -43,23 +43,23 @@ type other struct {
 
 // pin takes the other lock of each name, unless it is held for value already.
 // Even after an error, the caller must unpin the result.
-func (os *others) pin(ctx context.Context, names []string, value string) ([]*other, error) {
-	if os.also == nil {
+func (a *alsoLocks) pin(ctx context.Context, names []string, value string) ([]*alsoLock, error) {
+	if a.lock == nil {
 		return nil, nil
 	}
-	var pinned []*other
+	var pinned []*alsoLock
 	for _, name := range names {
-		key := otherKey{name, value}
-		os.mu.Lock()
-		o := os.held[key]
+		key := alsoKey{name, value}
+		a.mu.Lock()
+		o := a.held[key]
 		shared := o != nil && !o.gone.Load()
 		if shared {
 			o.pins++
 		}
-		os.mu.Unlock()
+		a.mu.Unlock()
 		if !shared {
 			var err error
-			if o, err = os.take(ctx, key); err != nil {
+			if o, err = a.take(ctx, key); err != nil {
 				return pinned, fmt.Errorf("%w: %w", hold.ErrAlso, err)
 			}
 		}
@@ -68,11 +68,11 @@ func (os *others) pin(ctx context.Context, names []string, value string) ([]*oth
 	return pinned, nil
 }
 
-func (os *others) take(ctx context.Context, key otherKey) (*other, error) {
-	o := &other{otherKey: key, pins: 1}
-	unlock, err := os.also(ctx, key.name, func(cause error) {
+func (a *alsoLocks) take(ctx context.Context, key alsoKey) (*alsoLock, error) {
+	o := &alsoLock{alsoKey: key, pins: 1}
+	unlock, err := a.lock(ctx, key.name, func(cause error) {
 		if !o.gone.Swap(true) {
-			os.warn("the lock of Config.Also was lost", key.name, cause)
+			a.warn("the lock of Config.Also was lost", key.name, cause)
 		}
 	})
 	if err != nil {
@@ -81,18 +81,18 @@ func (os *others) take(ctx context.Context, key otherKey) (*other, error) {
 	if unlock == nil {
 		return nil, errors.New("it returned neither an unlock function nor an error")
 	}
-	os.mu.Lock()
-	defer os.mu.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	o.unlock = unlock
-	o.timer = time.AfterFunc(store.MaxTTL, func() { os.review(o) })
-	os.held[key] = o
+	o.timer = time.AfterFunc(store.MaxTTL, func() { a.review(o) })
+	a.held[key] = o
 	return o, nil
 }
 
 // unpin ends an attempt, which was granted g for ttl unless g is nil.
-func (os *others) unpin(pinned []*other, g *store.Grant, ttl time.Duration) {
+func (a *alsoLocks) unpin(pinned []*alsoLock, g *store.Grant, ttl time.Duration) {
 	for _, o := range pinned {
-		os.settle(o, func() {
+		a.settle(o, func() {
 			o.pins--
 			if g != nil {
 				o.token = max(o.token, g.Token)
@@ -103,25 +103,25 @@ func (os *others) unpin(pinned []*other, g *store.Grant, ttl time.Duration) {
 }
 
 // expect notes that the leases of names should end after d.
-func (os *others) expect(names []string, value string, d time.Duration) {
-	for _, o := range os.find(names, value) {
-		os.settle(o, func() { o.timer.Reset(d) })
+func (a *alsoLocks) expect(names []string, value string, d time.Duration) {
+	for _, o := range a.find(names, value) {
+		a.settle(o, func() { o.timer.Reset(d) })
 	}
 }
 
 // release follows the release of g.
-func (os *others) release(g *store.Grant, value string) {
-	for _, o := range os.find(g.Names, value) {
-		os.ended(o, g.Token)
+func (a *alsoLocks) release(g *store.Grant, value string) {
+	for _, o := range a.find(g.Names, value) {
+		a.ended(o, g.Token)
 	}
 }
 
-func (os *others) find(names []string, value string) []*other {
-	os.mu.Lock()
-	defer os.mu.Unlock()
-	var found []*other
+func (a *alsoLocks) find(names []string, value string) []*alsoLock {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var found []*alsoLock
 	for _, name := range names {
-		if o := os.held[otherKey{name, value}]; o != nil {
+		if o := a.held[alsoKey{name, value}]; o != nil {
 			found = append(found, o)
 		}
 	}
@@ -130,25 +130,25 @@ func (os *others) find(names []string, value string) []*other {
 
 // review runs when the lease should have ended. If the server cannot say, the
 // other lock goes all the same, and its holder finds its own lock lost.
-func (os *others) review(o *other) {
-	os.mu.Lock()
+func (a *alsoLocks) review(o *alsoLock) {
+	a.mu.Lock()
 	token := o.token
-	os.mu.Unlock()
+	a.mu.Unlock()
 	var row store.Row
-	err := os.client.use(context.Background(), func(ctx context.Context, s *store.Store) (err error) {
+	err := a.client.use(context.Background(), func(ctx context.Context, s *store.Store) (err error) {
 		_, row, err = s.Find(ctx, o.name, []byte(o.value))
 		return err
 	})
 	if err != nil || o.gone.Load() {
-		os.ended(o, token)
+		a.ended(o, token)
 		return
 	}
-	os.settle(o, func() { o.timer.Reset(time.Duration(row.ExpiresAt-row.Now)*time.Microsecond + time.Millisecond) })
+	a.settle(o, func() { o.timer.Reset(time.Duration(row.ExpiresAt-row.Now)*time.Microsecond + time.Millisecond) })
 }
 
 // ended notes that the lease with token is no more. A later one keeps o.
-func (os *others) ended(o *other, token int64) {
-	os.settle(o, func() {
+func (a *alsoLocks) ended(o *alsoLock, token int64) {
+	a.settle(o, func() {
 		if o.token <= token {
 			o.token = 0
 		}
@@ -156,31 +156,31 @@ func (os *others) ended(o *other, token int64) {
 }
 
 // settle applies change to o, and unlocks o if nothing relies on it any longer.
-func (os *others) settle(o *other, change func()) {
-	os.mu.Lock()
+func (a *alsoLocks) settle(o *alsoLock, change func()) {
+	a.mu.Lock()
 	unlock := o.unlock
 	if unlock != nil {
 		change()
 	}
 	if unlock == nil || o.pins > 0 || o.token != 0 {
-		os.mu.Unlock()
+		a.mu.Unlock()
 		return
 	}
 	o.unlock = nil
 	o.gone.Store(true)
 	o.timer.Stop()
-	if os.held[o.otherKey] == o {
-		delete(os.held, o.otherKey)
+	if a.held[o.alsoKey] == o {
+		delete(a.held, o.alsoKey)
 	}
-	os.mu.Unlock()
+	a.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(context.Background(), hold.ReleaseTimeout)
 	defer cancel()
 	if err := unlock(ctx); err != nil {
-		os.warn("the lock of Config.Also could not be released", o.name, err)
+		a.warn("the lock of Config.Also could not be released", o.name, err)
 	}
 }
 
-func (os *others) warn(text, name string, err error) {
-	cmp.Or(os.client.config.Logger, slog.New(slog.DiscardHandler)).Warn("rowlatch: "+text, "lock", name, "error", err)
+func (a *alsoLocks) warn(text, name string, err error) {
+	cmp.Or(a.client.config.Logger, slog.New(slog.DiscardHandler)).Warn("rowlatch: "+text, "lock", name, "error", err)
 }

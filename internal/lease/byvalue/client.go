@@ -31,13 +31,13 @@ type Client struct {
 	db     *conn.Handle
 	config store.Config
 	err    error // of bad arguments to New
-	others others
+	also   alsoLocks
 }
 
 // New returns a client. If its arguments are bad, every request says so.
 func New(db *rowlatch.DB, config Config) *Client {
 	c := &Client{db: (*conn.Handle)(db)}
-	c.others = others{client: c, also: config.Also, held: map[otherKey]*other{}}
+	c.also = alsoLocks{client: c, lock: config.Also, held: map[alsoKey]*alsoLock{}}
 	c.config = store.Config{Schema: config.Schema, Owner: config.Owner, MaxConns: config.MaxConns, Logger: config.Logger}
 	_, c.err = store.New(c.db, c.config)
 	return c
@@ -85,14 +85,14 @@ func (c *Client) Check(r Request) error {
 func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
 	l, lr := c.ByValue(r), r.lease()
 	err := c.use(ctx, func(ctx context.Context, s *store.Store) error {
-		others, err := c.others.pin(ctx, lr.Names, r.Value)
+		also, err := c.also.pin(ctx, lr.Names, r.Value)
 		var g *store.Grant
-		defer func() { c.others.unpin(others, g, r.TTL) }()
+		defer func() { c.also.unpin(also, g, r.TTL) }()
 		if err != nil {
 			return err
 		}
 		if g, err = s.Acquire(ctx, lr); err == nil {
-			l.others = others
+			l.also = also
 			l.begin(s, g, r.TTL, g.Sent.Add(r.TTL-r.Drift))
 		}
 		return err

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	errRefused   store.GoneError = "the database of the write does not show this holder"
-	errOtherLost store.GoneError = "the lock of Config.Also is gone"
-	errNotHeld   store.GoneError = "it has not been acquired"
+	errRefused  store.GoneError = "the database of the write does not show this holder"
+	errAlsoLost store.GoneError = "the lock of Config.Also is gone"
+	errNotHeld  store.GoneError = "it has not been acquired"
 )
 
 // term is the [store.Trust] of one grant. Once it has ended it stays so. A
@@ -62,12 +62,12 @@ func (l *Lock) lost() error {
 			return errRefused
 		}
 	}
-	return l.otherLost()
+	return l.alsoLost()
 }
 
-func (l *Lock) otherLost() error {
-	if slices.ContainsFunc(l.others, func(o *other) bool { return o.gone.Load() }) {
-		return errOtherLost
+func (l *Lock) alsoLost() error {
+	if slices.ContainsFunc(l.also, func(o *alsoLock) bool { return o.gone.Load() }) {
+		return errAlsoLost
 	}
 	return nil
 }
@@ -107,7 +107,7 @@ func (t *term) Ready() error {
 	if t.cause == nil && !time.Now().Before(t.until) {
 		t.cause = errors.New("its TTL passed without a renewal")
 	}
-	if t.cause = cmp.Or(t.cause, t.lock.otherLost()); t.cause == nil {
+	if t.cause = cmp.Or(t.cause, t.lock.alsoLost()); t.cause == nil {
 		return nil
 	}
 	return &rowlatch.LockLostError{Name: t.lock.Name(), Token: t.guard.Grant.Token, Cause: t.cause}

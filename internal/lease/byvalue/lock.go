@@ -18,7 +18,7 @@ type Lock struct {
 	names           []string
 	value, metadata string
 	drift           time.Duration
-	others          []*other
+	also            []*alsoLock
 
 	mu   sync.Mutex
 	term *term // nil until it has been acquired or refreshed
@@ -43,7 +43,7 @@ func (l *Lock) Refresh(ctx context.Context, ttl time.Duration) error {
 		if err := s.Extend(ctx, g, ttl, true); err != nil {
 			return err
 		}
-		l.client.others.expect(g.Names, l.value, ttl)
+		l.client.also.expect(g.Names, l.value, ttl)
 		l.renewed(s, g, ttl, until)
 		return l.lost()
 	})
@@ -58,12 +58,12 @@ func (l *Lock) Release(ctx context.Context) error {
 	err := l.each(ctx, func(ctx context.Context, s *store.Store, g *store.Grant) error {
 		err := s.Release(ctx, g, false)
 		if err == nil {
-			l.client.others.release(g, l.value)
+			l.client.also.release(g, l.value)
 		}
 		return err
 	})
 	if store.IsGone(err) {
-		l.client.others.expect(l.names, l.value, 0)
+		l.client.also.expect(l.names, l.value, 0)
 	}
 	return cmp.Or(err, lost)
 }
