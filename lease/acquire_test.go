@@ -264,3 +264,21 @@ func TestFastClockTakesNothing(t *testing.T) {
 		must(t, held.Unlock(t.Context()))
 	}, testdb.Only("postgres/sql", testdb.MySQL, testdb.MariaDB))
 }
+
+func TestEmptyNotificationLeavesTheListenerAlone(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		const listener = `SELECT coalesce(max(pid), 0) FROM pg_stat_activity WHERE datname = current_database() AND query = 'LISTEN rowlatch_lease'`
+		held, waiting := lock(t, instance(t, db), "a"), instance(t, db)
+		first := lockLater(t.Context(), waiting, "a")
+		var pid int64
+		testdb.Eventually(t, "the waiter to listen", func() bool { pid = db.Int(t, listener); return pid != 0 })
+		db.Exec(t, "NOTIFY rowlatch_lease")
+
+		// A listener that is killed comes back, unless the locker has given notifications up.
+		db.Exec(t, "SELECT pg_sleep(0.1)")
+		db.Exec(t, "SELECT pg_terminate_backend(?)", pid)
+		testdb.Eventually(t, "the waiter to listen again", func() bool { again := db.Int(t, listener); return again != 0 && again != pid })
+		must(t, held.Unlock(t.Context()))
+		granted(t, first)
+	}, testdb.Only(testdb.Postgres))
+}

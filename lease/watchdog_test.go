@@ -293,3 +293,22 @@ func TestGrantThatArrivesTooLate(t *testing.T) {
 		wantText(t, err, "too long for a TTL of 20ms")
 	}, testdb.Only("postgres/pgx", testdb.SQLite))
 }
+
+// MySQL drops a locker's session after five silent seconds.
+func TestWithdrawnRequestsDoNotStopThePings(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		var pings atomic.Int64
+		l := lock(t, locker(t, intercept(db.DB, func(_ context.Context, call conn.Call, run func() (conn.Result, error)) (conn.Result, error) {
+			if call.SQL == "DO 1" {
+				pings.Add(1)
+			}
+			return run()
+		}), lease.Config{TTL: time.Hour}), "a")
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		testdb.Eventually(t, "two pings", func() bool {
+			wantIs(t, l.Extend(ended, time.Hour), context.Canceled)
+			return pings.Load() >= 2
+		})
+	}, testdb.Dialects(rowlatch.MySQL))
+}

@@ -1,7 +1,9 @@
 package pgxdb
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -47,7 +49,7 @@ func (s session) BackendPID() (uint32, bool) { return s.conn.PgConn().PID(), tru
 func (s session) WaitForNotification(ctx context.Context) (string, error) {
 	n, err := s.conn.WaitForNotification(ctx)
 	if n == nil {
-		return "", err
+		return "", cmp.Or(err, errors.ErrUnsupported)
 	}
 	return n.Payload, nil
 }

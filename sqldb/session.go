@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -59,7 +60,7 @@ func (s session) WaitForNotification(ctx context.Context) (payload string, err e
 			return nil
 		}
 		failure, _ := out[1].Interface().(error)
-		return failure
+		return cmp.Or(failure, errors.ErrUnsupported)
 	})
 	return payload, err
 }

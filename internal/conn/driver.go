@@ -73,8 +73,8 @@ type Session interface {
 	BackendPID() (uint32, bool)
 	// WaitForNotification blocks until a channel that the session listens on is
 	// notified, or the connection fails. The end of ctx leaves the session usable.
-	// It returns [errors.ErrUnsupported] unless the driver is pgx, and no payload if
-	// the user's own OnNotification handler took the message.
+	// It returns [errors.ErrUnsupported] unless the driver is pgx, or if the user's
+	// own OnNotification handler took the message.
 	WaitForNotification(ctx context.Context) (payload string, err error)
 }
 

@@ -77,7 +77,7 @@ func (c *Conn) CheckPrimary(ctx context.Context, errReadOnly, errMultiPrimary er
 	case server.MultiPrimary:
 		return errMultiPrimary
 	}
-	var readOnly bool
+	readOnly := true // unless the server says otherwise
 	if _, err := c.Read(ctx, stmt.Text("SELECT "+c.Dialect().ReadOnly), conn.Into(&readOnly)); err != nil || !readOnly {
 		return err
 	}

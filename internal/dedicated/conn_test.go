@@ -46,9 +46,11 @@ func TestSessionWaitsForANotification(t *testing.T) {
 		if n, err := s.Session.WaitForNotification(brief); err == nil {
 			t.Fatalf("got %v before any was sent", n)
 		}
-		db.Exec(t, `NOTIFY news, 'hello'`)
-		if n, err := s.Session.WaitForNotification(t.Context()); err != nil || n != "hello" {
-			t.Errorf("got %v, %v", n, err)
+		for _, payload := range []string{"hello", ""} {
+			db.Exec(t, `NOTIFY news, '`+payload+`'`)
+			if got, err := s.Session.WaitForNotification(t.Context()); err != nil || got != payload {
+				t.Errorf("got %q, %v, want %q", got, err, payload)
+			}
 		}
 	}, testdb.Only(testdb.Postgres))
 }

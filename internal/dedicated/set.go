@@ -20,7 +20,7 @@ var ErrRetired = errors.New("the connection is no longer needed")
 type Set struct {
 	DB          *conn.Handle
 	Max         int           // the most connections, if one of them is spare
-	Redial      time.Duration // how long no spare is tried after one could not be opened
+	Redial      time.Duration // how long no spare is tried after one could not be opened, or a worker with no Wake failed
 	OpenTimeout time.Duration // bounds dialling and setting up, unless it is zero
 	Recheck     time.Duration // how often a connection that has no work is checked
 	Idle        time.Duration // how long one is kept unused
@@ -30,7 +30,7 @@ type Set struct {
 
 	running sync.WaitGroup
 	mu      sync.Mutex
-	refused time.Time
+	failed  time.Time
 	closed  bool
 }
 
@@ -65,7 +65,7 @@ func (s Signal) Raise() {
 func (s *Set) Start(ctx context.Context, w Worker) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed || w.Spare && (s.Len() >= s.Max || s.opening.Load() > 0 || time.Since(s.refused) < s.Redial) {
+	if s.closed || w.Spare && (s.Len() >= s.Max || s.opening.Load() > 0 || time.Since(s.failed) < s.Redial) {
 		return false
 	}
 	s.total.Add(1)
@@ -86,18 +86,24 @@ func (s *Set) run(ctx context.Context, w Worker) (served bool, err error) {
 		err = w.SetUp(opening, c)
 	}
 	cancel()
-	s.mu.Lock()
-	if s.opening.Add(-1); err != nil {
-		s.refused = time.Now()
-	}
-	s.mu.Unlock()
-	switch {
+	s.pauseAfter(err)
+	switch s.opening.Add(-1); {
 	case err != nil:
 		return false, err
-	case w.Wake == nil:
-		return true, w.Work(ctx)
+	case w.Wake != nil:
+		return true, s.serve(ctx, w)
 	}
-	return true, s.serve(ctx, w)
+	return true, s.pauseAfter(w.Work(ctx))
+}
+
+// pauseAfter returns err, and starts the pause of [Set.Redial] if it is a failure.
+func (s *Set) pauseAfter(err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil && !errors.Is(err, ErrRetired) {
+		s.failed = time.Now()
+	}
+	return err
 }
 
 // serve returns why the connection must end.

@@ -88,3 +88,21 @@ func TestSpareConnectionsAreRationed(t *testing.T) {
 		starts(newWorker(false, nil), false, "after Close")
 	})
 }
+
+func TestSpareIsNotRedialledAtOnceAfterItFails(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		s := &dedicated.Set{DB: (*conn.Handle)(db.DB), Max: 1, Redial: time.Hour}
+		defer s.Close()
+		for _, why := range []error{dedicated.ErrRetired, errors.New("the session was killed")} {
+			w := newWorker(true, nil)
+			w.Wake, w.Work = nil, func(context.Context) error { return why }
+			if !s.Start(t.Context(), w.Worker) {
+				t.Fatal("no connection was started, although none had failed")
+			}
+			w.endsWith(t, why)
+		}
+		if s.Start(t.Context(), newWorker(true, nil).Worker) {
+			t.Error("a connection was started just after one failed")
+		}
+	})
+}

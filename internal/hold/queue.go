@@ -23,8 +23,10 @@ type queueKey struct {
 	slots int
 }
 
-// streak is the Unix time in nanoseconds at which a name came into use in this process, or was last yielded.
+// streak is the time.Duration after epoch at which a name came into use in this process, or was last yielded.
 type streak = atomic.Int64
+
+var epoch = time.Now()
 
 type ticket = keyqueue.Ticket[queueKey, streak]
 
@@ -38,7 +40,7 @@ func (h *Hold) enter(ctx context.Context, name string, r Request, a *Attempt) er
 		return err
 	}
 	h.tickets, a.Queued = append(h.tickets, t), a.Queued || t.Waited()
-	now := time.Now().UnixNano()
+	now := int64(time.Since(epoch))
 	t.State().CompareAndSwap(0, now)
 	if began := t.State().Load(); t.Waited() && time.Duration(now-began) > streakLimit && t.State().CompareAndSwap(began, now) {
 		a.Yield = true

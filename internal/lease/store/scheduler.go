@@ -102,7 +102,7 @@ func (s *scheduler) connect(spare bool) {
 	s.conns.Start(s.store.ctx, dedicated.Worker{
 		Spare: spare, SetUp: c.open, Wake: s.wake,
 		Work:  func(ctx context.Context) error { return s.work(ctx, c) },
-		Check: func(ctx context.Context, idle time.Duration) error { return s.ping(ctx, c, idle) },
+		Check: func(ctx context.Context, _ time.Duration) error { return s.ping(ctx, c) },
 		Closed: func(why error, served bool) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -132,7 +132,7 @@ func (s *scheduler) work(ctx context.Context, c *session) (err error) {
 		}
 		s.dispatch()
 		s.mu.Unlock()
-		err = c.run(ctx, b.Key, requests)
+		err, c.used = c.run(ctx, b.Key, requests), time.Now()
 		runtime.Gosched() // the callers just answered are about to ask again
 		s.mu.Lock()
 		end()
@@ -160,8 +160,9 @@ func (s *scheduler) holdBack() (end func()) {
 	return end
 }
 
-func (s *scheduler) ping(ctx context.Context, c *session, idle time.Duration) error {
-	if c.ping == "" || idle < pingEvery/2 {
+// ping goes by what c has sent, since it may be woken for requests that are then withdrawn.
+func (s *scheduler) ping(ctx context.Context, c *session) error {
+	if c.ping == "" || time.Since(c.used) < pingEvery/2 {
 		return nil
 	}
 	s.submit() // another connection must take what this one was woken for

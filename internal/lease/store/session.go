@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dedicated"
@@ -50,6 +51,7 @@ type session struct {
 	// could fail a serializable transaction that has read the lease in a guard.
 	needsTx bool
 	broken  error             // why a rollback failed
+	used    time.Time         // when its last batch ended
 	filled  map[string]string // PostgreSQL statements, by their templates
 }
 

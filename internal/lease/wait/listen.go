@@ -95,10 +95,9 @@ func (l *listener) relay(ctx context.Context, c *dedicated.Conn) error {
 	for needed := true; needed && ctx.Err() == nil; {
 		second, cancel := context.WithTimeout(ctx, time.Second)
 		id, err := c.Session.WaitForNotification(second)
-		quiet := err != nil && second.Err() != nil
-		cancel()
-		if !quiet && id == "" { // with no error, the user's handler takes them
-			return cmp.Or(err, errors.ErrUnsupported)
+		failed := err != nil && second.Err() == nil
+		if cancel(); failed {
+			return err
 		}
 		l.mu.Lock()
 		l.waiters[id].Raise()
