@@ -51,7 +51,7 @@ func (b *batch[T]) run() {
 	defer cancel()
 	for len(b.calls) > 0 {
 		b.outcome.Attempts, b.held = 0, nil
-		b.settle(b.store.contend(ctx, b.request.db, place, &b.outcome, b.round))
+		b.settle(b.store.contend(ctx, b.calls[0].Value.db, place, &b.outcome, b.round))
 	}
 	// Callers that come straight back then find the row's queue still standing,
 	// and with it the knowledge that the row is contended.

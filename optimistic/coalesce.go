@@ -19,6 +19,7 @@ import (
 // call is one Update, as its batch sees it.
 type call[T any] struct {
 	ctx    context.Context
+	db     *conn.Handle
 	offers chan offer[T]
 	steps  chan step[T]
 
@@ -47,7 +48,7 @@ type step[T any] struct {
 
 // updateInBatch runs fn as part of a batch. After [group.ErrEjected] nothing was written for it.
 func (s *Store[T]) updateInBatch(ctx context.Context, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) (*T, error) {
-	start, c := time.Now(), &call[T]{ctx: ctx, offers: make(chan offer[T], 1), steps: make(chan step[T], 1)}
+	start, c := time.Now(), &call[T]{ctx: ctx, db: r.db, offers: make(chan offer[T], 1), steps: make(chan step[T], 1)}
 	m, opened := s.batches.Submit(ctx, id, 1, c)
 	defer m.Leave() // fn may not return
 	if opened != nil {

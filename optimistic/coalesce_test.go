@@ -301,3 +301,25 @@ func TestBatchKeepsAnAddressKeyWhole(t *testing.T) {
 	must(t, err)
 	same(t, "the row", row, host{key, 1, 2})
 }
+
+func TestBatchDoesNotUseTheHandleOfACallerThatLeft(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, target *testdb.Target) {
+		store := openAccounts(t, target, coalescing)
+		openers, sent := record(target.DB)
+		ctx, cancel := context.WithCancel(t.Context())
+		opener, stayer := &member{ctx: ctx, fn: deposit(1), done: make(chan struct{})}, &member{ctx: t.Context(), fn: deposit(5), done: make(chan struct{})}
+		queued := func() bool { n, _ := store.Waiting(); return n == 1 }
+		must(t, errOf(store.Update(t.Context(), target.DB, 1, func(*Account) error {
+			go opener.call(store, openers)
+			testdb.Eventually(t, "the first call to queue", queued)
+			cancel()
+			<-opener.done
+			go stayer.call(store, target.DB)
+			testdb.Eventually(t, "the second call to queue", queued)
+			return nil
+		}, rowlatch.NotNull("id"))))
+		<-stayer.done
+		stayer.want(t, 105, 2)
+		same(t, "writes through the handle of the call that left", len(sent(conn.StepWrite)), 0)
+	})
+}

@@ -24,7 +24,7 @@ type call struct {
 func newCall(tx *rowlatch.DB, table rowlatch.Table, op string, accept stmt.Kind, clauses []rowlatch.Clause) (*call, error) {
 	h := (*conn.Handle)(tx)
 	p := write.Plan(h, table, op, accept, clauses)
-	if p.Err == nil && !h.InTx() {
+	if p.Dialect != nil && !h.InTx() { // the table and the handle are sound
 		return nil, p.Wrap(fmt.Errorf("%s needs a transaction, since row locks end with it: call it within rowlatch.InTx", op))
 	}
 	return &call{tx: h, plan: p}, p.Err

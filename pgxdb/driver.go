@@ -24,22 +24,20 @@ type pool struct {
 
 // sharing is this package's part of a pool's state.
 type sharing struct {
-	once sync.Once
-	// plain is set if the pool can take nothing from a caller's context, such as a
-	// tenant or a span. Only then may statements be grouped behind its back.
+	once    sync.Once
 	plain   bool
 	lookups group.Group[string, *lookup] // by their text
 }
 
-func newPool(p *pgxpool.Pool) pool {
-	state := conn.StateOf(p)
-	s := conn.Part[sharing](state)
-	s.once.Do(func() {
-		c := p.Config()
-		s.plain = c.BeforeAcquire == nil && c.PrepareConn == nil && c.ConnConfig.Tracer == nil //nolint:staticcheck // users still set BeforeAcquire
-		s.lookups.Limit = maxLookups
+// Pipelines reports whether the pool can take nothing from a caller's context, such as
+// a tenant or a span. Only then may statements be grouped behind its back.
+func (p pool) Pipelines() bool {
+	p.once.Do(func() {
+		c := p.pool.Config()
+		p.plain = c.BeforeAcquire == nil && c.PrepareConn == nil && c.ConnConfig.Tracer == nil //nolint:staticcheck // users still set BeforeAcquire
+		p.lookups.Limit = maxLookups
 	})
-	return pool{p, state, s}
+	return p.plain
 }
 
 func (p pool) State() *conn.State { return p.state }
@@ -49,7 +47,7 @@ func (p pool) querier() Querier { return p.pool }
 // Run acquires the connection itself, to tell a wait for the pool from a wait
 // for the server's answer.
 func (p pool) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	if s.Lookup && p.plain && !slices.ContainsFunc(s.Args, borrowed) {
+	if s.Lookup && p.Pipelines() && !slices.ContainsFunc(s.Args, borrowed) {
 		return p.share(ctx, s)
 	}
 	c, err := p.pool.Acquire(ctx)

@@ -44,7 +44,8 @@ func Wrap(q Querier) *rowlatch.DB {
 	switch q := q.(type) {
 	case *pgxpool.Pool:
 		if q != nil {
-			d = newPool(q)
+			state := conn.StateOf(q)
+			d = pool{q, state, conn.Part[sharing](state)}
 		}
 	case *pgxpool.Conn:
 		if q != nil {

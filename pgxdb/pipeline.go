@@ -19,8 +19,6 @@ type pipeline struct {
 	begun, ended bool
 }
 
-func (p pool) Pipelines() bool { return p.plain }
-
 func (p pool) Pipeline(ctx context.Context) (conn.Beginner, func(context.Context), error) {
 	c, err := p.pool.Acquire(ctx)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -23,8 +24,8 @@ import (
 // text join it, and all then go in one round trip. Each is still a statement of
 // its own, sent after its call began.
 
-// maxLookups bounds a batch, and so how long a lookup can wait for the others' answers.
-const maxLookups = 32
+// These bound a batch and its round trips, and so how long a lookup can wait for the others' answers.
+const maxLookups, maxRounds = 32, 3
 
 type lookup struct {
 	conn.Statement
@@ -72,15 +73,16 @@ func (p pool) acquireFor(ctx context.Context, b *group.Batch[string, *lookup]) (
 	return p.pool.Acquire(ctx)
 }
 
-// sendLookups sends the batch in one round trip. If a lookup fails it is ejected,
-// and those behind it, which the server has skipped, are sent again.
+// sendLookups sends the batch in one round trip. A lookup that fails over its own key
+// or row is ejected, and those behind it, which the server has skipped, are sent again.
+// Any other failure, such as a timeout, would meet each of them in turn, and ejects them all.
 func sendLookups(b *group.Batch[string, *lookup], batch []*lookupRequest, c *pgxpool.Conn) {
 	defer b.Fail(group.ErrEjected)
 	defer c.Release()
 	defer func() { _ = recover() }() // a panic in a Scanner or a Valuer is left for its own caller to meet
 	ctx, cancel := b.Context()
 	defer cancel()
-	for len(batch) > 0 && ctx.Err() == nil && !c.Conn().IsClosed() {
+	for range maxRounds {
 		var pipeline pgx.Batch
 		answered := 0
 		for _, r := range batch {
@@ -92,14 +94,16 @@ func sendLookups(b *group.Batch[string, *lookup], batch []*lookupRequest, c *pgx
 				return err
 			})
 		}
-		_ = c.SendBatch(ctx, &pipeline).Close() // the lookup that failed meets the error again by itself
+		err := c.SendBatch(ctx, &pipeline).Close() // the lookup that failed meets the error again by itself
 		for _, r := range batch[:answered] {
 			r.Finish(nil)
 		}
-		if batch = batch[answered:]; len(batch) > 0 {
-			batch[0].Finish(group.ErrEjected)
-			batch = batch[1:]
+		own := dialect.BadValue.Has(err) || dialect.CodeOf(err) == dialect.Code{} && !c.Conn().IsClosed()
+		if batch = batch[answered:]; len(batch) < 2 || !own {
+			return
 		}
+		batch[0].Finish(group.ErrEjected)
+		batch = batch[1:]
 	}
 }
 

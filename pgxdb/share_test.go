@@ -156,6 +156,36 @@ func TestReadsStayTogetherAfterOneIsEjected(t *testing.T) {
 	}, pgxOnly)
 }
 
+func TestTimeoutIsNotMetByEachSharedReadInTurn(t *testing.T) {
+	db := testdb.New(t, "postgres/pgx")
+	proxy := db.Proxy(t)
+	r := newReaders(t, db, db.Open(t, testdb.Size(1), testdb.Addr(proxy.Addr()), testdb.Param("lock_timeout", "1")).Pgx)
+	tx, err := db.Pool.Pgx.Begin(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer tx.Rollback(t.Context()) //nolint:errcheck // it only frees the table
+	if _, err := tx.Exec(t.Context(), "LOCK TABLE items"); err != nil {
+		t.Fatal(err)
+	}
+	const reads = 8
+	for id := range reads {
+		r.join(t.Context(), id, "lock timeout")
+	}
+	before := proxy.RoundTrips()
+	r.finish()
+	// After a failed batch, pgx also closes and prepares its statement.
+	if n := proxy.RoundTrips() - before; n > reads+3 {
+		t.Errorf("%d round trips, want one for the batch and one for each of %d reads", n, reads)
+	}
+}
+
+func TestWrapLeavesThePoolAlone(t *testing.T) {
+	if db := pgxdb.Wrap(new(pgxpool.Pool)); db.Dialect() != rowlatch.Postgres {
+		t.Errorf("got the dialect %v", db.Dialect())
+	}
+}
+
 func TestKeyOutOfRangeSparesTheConnection(t *testing.T) {
 	for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
 		t.Run(mode, func(t *testing.T) {

@@ -21,6 +21,17 @@ func locker(t *testing.T, db *rowlatch.DB) *lease.Locker {
 	return locks
 }
 
+func TestConflictWithAnUpdateAllThatNamesTheRow(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		h := rowlatchtest.Conflict(t, db.DB, accounts, 1, rowlatch.Add("balance", 10))
+		n, err := accounts.UpdateAll(t.Context(), h, rowlatch.Set("balance", 0), rowlatch.Equal("id", 1), rowlatch.Equal("balance", 100))
+		if n != 0 || err != nil {
+			t.Errorf("%d rows changed: %v", n, err)
+		}
+		wantBalance(t, db, 110)
+	})
+}
+
 func TestConflict(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target) {
 		ctx := t.Context()

@@ -82,6 +82,8 @@ var (
 	Conflict = Codes{[]string{"40001", "40P01"}, []int{1213, 1020, 3101}, []int{sqliteBusy, sqliteLocked}}
 	// Duplicate: a unique key was violated.
 	Duplicate = Codes{[]string{"23505"}, []int{1062, 1586}, []int{1555, 2067}}
+	// BadValue: a value does not suit its column or its operator.
+	BadValue = Codes{postgres: []string{"22"}}
 	// LockTimeout: a statement gave up waiting for a lock, or was told not to wait.
 	LockTimeout = Codes{[]string{"55P03"}, []int{1205, 3572}, []int{sqliteBusy}}
 	// TimeLimit: a statement was cancelled, or outran MAX_EXECUTION_TIME.

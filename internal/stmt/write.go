@@ -21,12 +21,25 @@ func (p *Plan) UpdateAll() Query {
 	case len(p.Guards) == 0 && !p.Scoped:
 		return Query{Err: errors.New("UpdateAll needs a condition")}
 	case p.Dialect.UpdateLimit, p.Limit == 0 && len(p.Order) == 0:
-		return p.guarded(p.OrderBy(p.Where(p.update(b), RowID{}, p.Guards, p.External)), nil)
+		return p.guarded(p.OrderBy(p.Where(p.update(b), RowID{}, p.Guards, p.External)), p.namedRow())
 	}
 	// As a plain subquery the pick could run more than once, and pass the limit.
 	p.From(b.SQL("WITH rowlatch_picked AS MATERIALIZED (SELECT ").Names(p.Key))
 	p.OrderBy(p.Where(b, RowID{}, p.Guards, p.External)).SQL(p.Dialect.Locks[dialect.LockUpdate]).SQL(") ")
-	return p.guarded(p.update(b).SQL(" WHERE (").Names(p.Key).SQL(") IN (SELECT * FROM rowlatch_picked)"), nil)
+	return p.guarded(p.update(b).SQL(" WHERE (").Names(p.Key).SQL(") IN (SELECT * FROM rowlatch_picked)"), p.namedRow())
+}
+
+// namedRow returns the row whose whole key the guards give, or nil.
+func (p *Plan) namedRow() *RowID {
+	var key []any
+	for _, column := range p.Key {
+		i := slices.IndexFunc(p.Guards, func(s *Spec) bool { return s.Op == Equal && s.Column == column })
+		if i < 0 {
+			return nil
+		}
+		key = append(key, p.Guards[i].Value)
+	}
+	return &RowID{p.String(), p.Key, key}
 }
 
 // UpdateKeys makes the changes to the rows with the given keys, and tests nothing:
