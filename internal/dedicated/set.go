@@ -86,7 +86,7 @@ func (s *Set) run(ctx context.Context, w Worker) (served bool, err error) {
 		err = w.SetUp(opening, c)
 	}
 	cancel()
-	s.pauseAfter(err)
+	err = s.pauseAfter(err)
 	switch s.opening.Add(-1); {
 	case err != nil:
 		return false, err
