@@ -42,7 +42,7 @@ func status(ctx context.Context, h *conn.Handle, o options) ([]Migration, error)
 		all = append(all, Migration{Version: m.Version, Name: m.Name})
 	}
 	// As a number, the time scans whatever the DSN says of times.
-	b := stmt.New(o.dialect).SQL("SELECT version_id, ").Fill(o.dialect.Micros, "tstamp", nil).SQL(" FROM ").Table(o.schema, schema.VersionTable)
+	b := stmt.New(o.dialect).SQL("SELECT version_id, ").Fill(o.dialect.Micros, "tstamp").SQL(" FROM ").Table(o.schema, schema.VersionTable)
 	_, err := h.Read(ctx, b.SQL(" WHERE version_id > 0 ORDER BY version_id").Query(), func(r conn.Row) error {
 		var version, micros int64
 		if err := r.Scan(&version, &micros); err != nil {

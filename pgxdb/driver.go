@@ -26,6 +26,7 @@ type pool struct {
 type sharing struct {
 	once    sync.Once
 	plain   bool
+	hooked  bool
 	lookups group.Group[string, *lookup] // by their text
 }
 
@@ -34,11 +35,14 @@ type sharing struct {
 func (p pool) Pipelines() bool {
 	p.once.Do(func() {
 		c := p.pool.Config()
-		p.plain = c.BeforeAcquire == nil && c.PrepareConn == nil && c.ConnConfig.Tracer == nil //nolint:staticcheck // users still set BeforeAcquire
+		p.hooked = c.BeforeAcquire != nil || c.PrepareConn != nil //nolint:staticcheck // users still set BeforeAcquire
+		p.plain = !p.hooked && c.ConnConfig.Tracer == nil
 		p.lookups.Limit = maxLookups
 	})
 	return p.plain
 }
+
+func (p pool) Contextual() bool { return !p.Pipelines() && p.hooked }
 
 func (p pool) State() *conn.State { return p.state }
 
@@ -66,6 +70,8 @@ func (p pool) Begin(ctx context.Context, level sql.IsolationLevel) (conn.Tx, err
 type single struct{ conn *pgx.Conn }
 
 func (c single) querier() Querier { return c.conn }
+
+func (c single) State() *conn.State { return conn.StateOf(c.conn) }
 
 // idle refuses a connection on which its user has begun a transaction: our
 // COMMIT would end that, and our retries and unknown outcomes would be wrong.
@@ -104,6 +110,14 @@ func (c single) Begin(ctx context.Context, level sql.IsolationLevel) (conn.Tx, e
 type transaction struct{ tx pgx.Tx }
 
 func (t transaction) querier() Querier { return t.tx }
+
+// State is nil for a pgx.Tx of another make that shows no connection.
+func (t transaction) State() *conn.State {
+	if c := t.tx.Conn(); c != nil {
+		return conn.StateOf(c)
+	}
+	return nil
+}
 
 func (t transaction) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
 	return run(ctx, t.tx, s)

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 	"weak"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -30,9 +31,43 @@ type statements struct {
 	db *sql.DB
 
 	mu     sync.Mutex
-	byText map[string]*prepared
+	byKey  map[cacheKey]*prepared
 	clock  uint64
-	wanted []string // what transactions have found missing
+	wanted []cacheKey // what transactions have found missing
+}
+
+// cacheKey has the types of a statement's arguments as well as its text, because MySQL
+// converts later arguments to the types of earlier ones: "007" to 7, and an integer to a float.
+type cacheKey struct {
+	text  string
+	types [cacheArgs]byte
+}
+
+// keyOf reports false for a statement that is not to be kept.
+func keyOf(s conn.Statement) (cacheKey, bool) {
+	key := cacheKey{text: s.SQL}
+	if len(s.Args) == 0 || len(s.Args) > cacheArgs {
+		return key, false
+	}
+	for i, arg := range s.Args {
+		switch arg.(type) {
+		case nil:
+			key.types[i] = 'n'
+		case int64, int:
+			key.types[i] = 'i'
+		case uint64:
+			key.types[i] = 'u'
+		case float64:
+			key.types[i] = 'f'
+		case bool:
+			key.types[i] = 'b'
+		case string, []byte, time.Time:
+			key.types[i] = 's'
+		default:
+			return key, false
+		}
+	}
+	return key, true
 }
 
 type prepared struct {
@@ -52,7 +87,7 @@ func (r *cacheRef) get(db *sql.DB) *cache {
 	defer r.mu.Unlock()
 	c := r.cache.Value()
 	if c == nil {
-		c = &cache{&statements{db: db, byText: map[string]*prepared{}}}
+		c = &cache{&statements{db: db, byKey: map[cacheKey]*prepared{}}}
 		r.cache = weak.Make(c)
 		// Closing writes to sockets, and a cleanup must not block.
 		runtime.AddCleanup(c, func(s *statements) { go s.shrink(0) }, c.statements)
@@ -67,14 +102,15 @@ func (c *cache) run(ctx context.Context, s conn.Statement) (res conn.Result, ran
 	if i < 0 {
 		i = slices.IndexFunc(s.Args, stmt.Is[int])
 	}
-	if i < 0 || len(s.Args) > cacheArgs {
+	key, ok := keyOf(s)
+	if i < 0 || !ok {
 		return conn.Result{}, false, nil
 	}
 	w := &witness{value: stmt.Plain(s.Args[i])}
 	s.Args = slices.Clone(s.Args)
 	s.Args[i] = w
 
-	p, err := c.acquire(ctx, s.SQL)
+	p, err := c.acquire(ctx, key)
 	if err == nil {
 		res, err = run(ctx, p, s)
 		c.release(p)
@@ -111,15 +147,15 @@ func (p *prepared) QueryContext(ctx context.Context, _ string, args ...any) (*sq
 	return p.stmt.QueryContext(ctx, args...)
 }
 
-func (s *statements) acquire(ctx context.Context, text string) (*prepared, error) {
-	if p := s.use(text, nil); p != nil {
+func (s *statements) acquire(ctx context.Context, key cacheKey) (*prepared, error) {
+	if p := s.use(key, nil); p != nil {
 		return p, nil
 	}
-	fresh, err := s.db.PrepareContext(ctx, text)
+	fresh, err := s.db.PrepareContext(ctx, key.text)
 	if err != nil {
 		return nil, err
 	}
-	p := s.use(text, fresh)
+	p := s.use(key, fresh)
 	if p.stmt != fresh {
 		_ = fresh.Close() //nolint:sqlclosecheck // only if another caller was first
 	}
@@ -127,17 +163,17 @@ func (s *statements) acquire(ctx context.Context, text string) (*prepared, error
 	return p, nil
 }
 
-// use returns the statement for text, storing fresh if there is none.
-func (s *statements) use(text string, fresh *sql.Stmt) *prepared {
+// use returns the statement for key, storing fresh if there is none.
+func (s *statements) use(key cacheKey, fresh *sql.Stmt) *prepared {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.byText[text]
+	p := s.byKey[key]
 	if p == nil {
 		if fresh == nil {
 			return nil
 		}
 		p = &prepared{stmt: fresh}
-		s.byText[text] = p
+		s.byKey[key] = p
 	}
 	s.clock++
 	p.users++
@@ -162,16 +198,16 @@ func (s *statements) shrink(size int) {
 func (s *statements) evict(size int) *prepared {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.byText) <= size {
+	if len(s.byKey) <= size {
 		return nil
 	}
 	var oldest *prepared
-	var oldestText string
-	for text, p := range s.byText {
+	var oldestKey cacheKey
+	for key, p := range s.byKey {
 		if p.users == 0 && (oldest == nil || p.used < oldest.used) {
-			oldest, oldestText = p, text
+			oldest, oldestKey = p, key
 		}
 	}
-	delete(s.byText, oldestText)
+	delete(s.byKey, oldestKey)
 	return oldest
 }

@@ -13,7 +13,7 @@ import (
 const wantedSize = 4
 
 func (p pool) Prepared() conn.Beginner {
-	if p.cache == nil {
+	if !p.caches() {
 		return p
 	}
 	return cachingPool{p}
@@ -25,8 +25,8 @@ type cachingPool struct{ pool }
 // Begin first prepares what earlier transactions missed. They could not do so
 // themselves: preparing waits for a second connection, which a full pool never gives.
 func (p cachingPool) Begin(ctx context.Context, level sql.IsolationLevel) (conn.Tx, error) {
-	for _, text := range p.cache.takeWanted() {
-		if s, err := p.cache.acquire(ctx, text); err == nil { // else it runs unprepared, and reports for itself
+	for _, key := range p.cache.takeWanted() {
+		if s, err := p.cache.acquire(ctx, key); err == nil { // else it runs unprepared, and reports for itself
 			p.cache.release(s)
 		}
 	}
@@ -43,12 +43,13 @@ type cachingTx struct {
 }
 
 func (t cachingTx) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	if len(s.Args) == 0 || len(s.Args) > cacheArgs {
+	key, ok := keyOf(s)
+	if !ok {
 		return t.transaction.Run(ctx, s)
 	}
-	p := t.cache.use(s.SQL, nil)
+	p := t.cache.use(key, nil)
 	if p == nil {
-		t.cache.want(s.SQL)
+		t.cache.want(key)
 		return t.transaction.Run(ctx, s)
 	}
 	bound := t.sqlTx.StmtContext(ctx, p.stmt) // closed with the transaction
@@ -61,15 +62,15 @@ func (t cachingTx) Run(ctx context.Context, s conn.Statement) (conn.Result, erro
 	return res, err
 }
 
-func (s *statements) want(text string) {
+func (s *statements) want(key cacheKey) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.wanted) < wantedSize && !slices.Contains(s.wanted, text) {
-		s.wanted = append(s.wanted, text)
+	if len(s.wanted) < wantedSize && !slices.Contains(s.wanted, key) {
+		s.wanted = append(s.wanted, key)
 	}
 }
 
-func (s *statements) takeWanted() []string {
+func (s *statements) takeWanted() []cacheKey {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wanted := s.wanted

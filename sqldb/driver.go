@@ -5,7 +5,10 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"reflect"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -16,15 +19,40 @@ type pool struct {
 	dialect *dialect.Dialect
 	state   *conn.State
 	cache   *cache // nil except on MySQL
+	link    *link
 }
 
 func newPool(db *sql.DB, d *dialect.Dialect, o options) pool {
 	p := pool{db: db, dialect: d, state: conn.StateOf(db)}
+	p.link = conn.Part[link](p.state)
 	if d == dialect.MySQL && !o.noCache {
 		p.cache = conn.Part[cacheRef](p.state).get(db)
 	}
 	return p
 }
+
+// link is what a pool's first statement has shown of its connections.
+type link struct {
+	seen sync.Once
+	// bare is set if they are go-sql-driver's own, with no wrapper that could send USE for a caller.
+	bare atomic.Bool
+}
+
+func (l *link) see(c *sql.Conn) {
+	l.seen.Do(func() {
+		_ = c.Raw(func(raw any) error { // a closed connection counts as wrapped
+			l.bare.Store(reflect.Indirect(reflect.ValueOf(raw)).Type().PkgPath() == "github.com/go-sql-driver/mysql")
+			return nil
+		})
+	})
+}
+
+func (p pool) Contextual() bool { return !p.link.bare.Load() && !p.dialect.InProcess }
+
+// caches reports whether statements may stay prepared. One that does keeps to the database that it
+// was prepared in, so nothing must be able to choose the database for a call: neither a wrapper
+// around the connections, nor a USE sent through a pool of one.
+func (p pool) caches() bool { return p.cache != nil && p.link.bare.Load() && p.Budget() != 1 }
 
 func (p pool) State() *conn.State { return p.state }
 
@@ -34,7 +62,7 @@ func (p pool) querier() Querier { return p.db }
 // for the server's answer, and keeps database/sql from sending a write again
 // when pgx calls a connection bad after it has sent the statement.
 func (p pool) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	if p.cache != nil {
+	if p.caches() {
 		if res, ran, err := p.cache.run(ctx, s); ran {
 			return res, err
 		}
@@ -44,6 +72,7 @@ func (p pool) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
 		return conn.Result{}, conn.NotSent(err)
 	}
 	defer release(c)
+	p.link.see(c)
 	return single{c, p.dialect}.Run(ctx, s)
 }
 

@@ -80,7 +80,7 @@ func storedKey(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID
 
 func (m *Machine[S]) entries(ctx context.Context, h *conn.Handle, rowKey string, limit int) ([]Entry[S], error) {
 	// As a number, the time is read whatever the session's time zone and the DSN's parseTime.
-	b := stmt.New(h.Dialect()).SQL("SELECT from_state, to_state, ").Fill(h.Dialect().Micros, "created_at", nil).SQL(" FROM ")
+	b := stmt.New(h.Dialect()).SQL("SELECT from_state, to_state, ").Fill(h.Dialect().Micros, "created_at").SQL(" FROM ")
 	b.Table(m.historySchema, schema.HistoryTable).SQL(" WHERE row_hash = ").Arg(hash(rowKey))
 	b.SQL(" AND table_name = ").Arg(m.tableName()).SQL(" AND column_name = ").Arg(m.column).SQL(" ORDER BY id DESC")
 	if limit > 0 {

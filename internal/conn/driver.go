@@ -50,11 +50,18 @@ type Beginner interface {
 	Begin(ctx context.Context, level sql.IsolationLevel) (Tx, error)
 }
 
+// Stateful is a Driver that can tell what it runs on.
+type Stateful interface {
+	// State returns [StateOf] the driver's own pool or connection.
+	State() *State
+}
+
 // Pool is a Driver with many connections.
 type Pool interface {
 	Beginner
-	// State returns [StateOf] the driver's own pool.
-	State() *State
+	Stateful
+	// Contextual reports whether the pool may choose a role, a schema or a database by a caller's context.
+	Contextual() bool
 	// Dedicate returns a connection that is the caller's alone.
 	Dedicate(ctx context.Context) (Session, error)
 	// Budget is the size of the pool if dedicated connections count against it

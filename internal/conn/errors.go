@@ -19,8 +19,16 @@ func (e notSent) Unwrap() error { return e.error }
 // IsRetryable reports whether err is a deadlock or a serialization failure:
 // nothing was written, and the whole transaction can run again.
 func IsRetryable(err error) bool {
-	return err != nil && !errs.IsUnknown(err) && dialect.Conflict.Has(err)
+	return err != nil && !errs.IsUnknown(err) && (dialect.Conflict.Has(err) || errs.Has[outdated](err))
 }
+
+// Outdated marks an error that has cost its transaction, and that the next one may not meet
+// because the table will have been looked at again. It is retried like a deadlock.
+func Outdated(err error) error { return outdated{err} }
+
+type outdated struct{ error }
+
+func (e outdated) Unwrap() error { return e.error }
 
 // unanswered reports whether a statement that failed with err may have taken effect.
 func unanswered(err error) bool { return !errs.Has[notSent](err) && !dialect.IsRefusal(err) }

@@ -19,9 +19,11 @@ type Handle struct {
 	err      error
 	tx       *Transaction // nil outside a transaction
 	state    *State       // the pool's, if the handle comes from one
+	origin   *Handle      // the handle on which Transact began the transaction
 	observer Observer
 	hook     Hook
 
+	stray     bool // it is a connection or a transaction of a pool that is not known
 	dedicated bool
 	pipelined bool
 	// busy is set while Transact has a transaction open on a single connection.
@@ -37,11 +39,16 @@ func New(driver Driver, d *dialect.Dialect) *Handle {
 	h := &Handle{driver: driver, dialect: d, err: d.Check()}
 	switch driver := driver.(type) {
 	case Pool:
-		h.state = driver.State()
 	case Beginner:
-		h.state, h.busy = new(State), new(atomic.Bool)
+		h.busy = new(atomic.Bool)
 	case Tx:
-		h.state, h.tx = new(State), &Transaction{driver: driver, dialect: d}
+		h.tx = &Transaction{driver: driver, dialect: d}
+	}
+	if s, ok := driver.(Stateful); ok {
+		h.state = s.State()
+	}
+	if h.state == nil {
+		h.state, h.stray = new(State), true
 	}
 	return h
 }
@@ -94,6 +101,17 @@ func (h *Handle) Pool() Pool {
 	pool, _ := h.driver.(Pool)
 	return pool
 }
+
+// Home returns the state of the pool or connection that h runs on, or nil if its adapter cannot tell which that is.
+func (h *Handle) Home() *State {
+	if h.stray {
+		return nil
+	}
+	return h.state
+}
+
+// Origin returns the handle on which h's transaction was begun, or nil if that was not [Handle.Transact]'s doing.
+func (h *Handle) Origin() *Handle { return h.origin }
 
 // InTx reports whether h is a transaction.
 func (h *Handle) InTx() bool { return h.tx != nil }

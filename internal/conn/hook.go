@@ -48,6 +48,16 @@ func (h *Handle) Intercept(hook Hook) *Handle {
 	return &c
 }
 
+// Unhooked returns a handle like h without its hook, for statements that are no part of the call that sends them.
+func (h *Handle) Unhooked() *Handle {
+	if h.hook == nil {
+		return h
+	}
+	c := *h
+	c.hook = nil
+	return &c
+}
+
 // send calls run, through h's hook if it has one.
 func (h *Handle) send(ctx context.Context, step Step, q stmt.Query, run func() (Result, error)) (Result, error) {
 	if h.hook == nil {

@@ -26,6 +26,9 @@ type Transaction struct {
 	hooks []func()
 }
 
+// Level returns the isolation level that t was begun with, which is the default one if that is not known.
+func (t *Transaction) Level() sql.IsolationLevel { return t.level }
+
 func (t *Transaction) err() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

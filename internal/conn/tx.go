@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/errs"
@@ -87,6 +84,7 @@ func (h *Handle) attempt(ctx context.Context, level sql.IsolationLevel, fn TxFun
 		driver = driver.(Checker).Checked()
 	}
 	tx := h.on(driver, &Transaction{driver: driver, dialect: h.dialect, owned: true, level: level})
+	tx.origin = h
 	committing := false
 	defer func() {
 		tx.tx.end(errTxEnded)
@@ -125,37 +123,6 @@ func (h *Handle) outcome(err error) error {
 	return err
 }
 
-// savepoints makes names unique across handles on one transaction, since MySQL
-// replaces a savepoint of the same name.
-var savepoints atomic.Uint64
-
-func (h *Handle) savepoint(ctx context.Context, fn TxFunc) error {
-	name := "SAVEPOINT rowlatch_" + strconv.FormatUint(savepoints.Add(1), 10)
-	if err := h.Exec(ctx, stmt.Text(name)); err != nil {
-		return errs.Wrap("savepoint", err)
-	}
-	hooks, released := len(h.tx.pendingHooks()), false
-	defer func() {
-		if released || h.Err() != nil {
-			return
-		}
-		h.tx.keepHooks(hooks)
-		ctx, cancel := Cleanup(ctx)
-		defer cancel()
-		undo := h.Exec(ctx, stmt.Text("ROLLBACK TO "+name))
-		release := h.Exec(ctx, stmt.Text("RELEASE "+name))
-		if err := errors.Join(undo, release); err != nil {
-			h.tx.Abort(ctx, err)
-		}
-	}()
-	if err := h.outcome(fn(ctx, h)); err != nil {
-		return err
-	}
-	err := h.Exec(ctx, stmt.Text("RELEASE "+name))
-	released = err == nil
-	return errs.Wrap("savepoint", err)
-}
-
 // rollback has no error to report: a transaction that is not committed is
 // undone by the server in the end, whatever becomes of this request.
 func rollback(ctx context.Context, tx Tx) {
@@ -183,6 +150,14 @@ type Preparer interface {
 	Prepared() Beginner
 }
 
+// Privately is [Handle.Transact] for a function that runs none of a user's SQL.
+func Privately(ctx context.Context, h *Handle, opts TxOptions, fn TxFunc) error {
+	if p, ok := h.driver.(Preparer); ok {
+		h = h.on(p.Prepared(), nil)
+	}
+	return h.Transact(ctx, opts, fn)
+}
+
 // ReadThenWrite runs fn, which reads with a row lock and then makes at most one
 // write. The lock lasts until that write has committed, or fn has returned.
 //
@@ -192,10 +167,7 @@ type Preparer interface {
 func ReadThenWrite(ctx context.Context, h *Handle, fn TxFunc) error {
 	pool, ok := h.driver.(Pipeliner)
 	if !ok || !pool.Pipelines() {
-		if p, ok := h.driver.(Preparer); ok {
-			h = h.on(p.Prepared(), nil)
-		}
-		return h.Transact(ctx, TxOptions{ReadCommitted: true, Attempts: 1}, fn)
+		return Privately(ctx, h, TxOptions{ReadCommitted: true, Attempts: 1}, fn)
 	}
 	d, end, err := pool.Pipeline(ctx)
 	if err != nil {

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 	"strconv"
@@ -53,6 +54,14 @@ func CodeOf(err error) Code {
 	return Code{}
 }
 
+// ServerText returns the message of the first server error in err's tree, without what has been wrapped around it.
+func ServerText(err error) string {
+	for inner := errors.Unwrap(err); inner != nil && CodeOf(inner) != (Code{}); inner = errors.Unwrap(err) {
+		err = inner
+	}
+	return err.Error()
+}
+
 // String returns the code as its server writes it, or nothing for the zero Code.
 func (c Code) String() string {
 	if number := c.MySQL + c.SQLite; number != 0 {
@@ -84,6 +93,14 @@ var (
 	Duplicate = Codes{[]string{"23505"}, []int{1062, 1586}, []int{1555, 2067}}
 	// BadValue: a value does not suit its column or its operator.
 	BadValue = Codes{postgres: []string{"22"}}
+	// Unsuited: a statement does not suit its table, whatever its values.
+	Unsuited = Codes{postgres: []string{"0A000", "42703", "42804", "42809", "42846", "42883", "428C9", "55000"}}
+	// MayBeStale: a statement may have been built for a table that has changed since, or for another of its name.
+	MayBeStale = Codes{
+		[]string{"0A", "22", "23502", "42", "55000"},
+		[]int{1048, 1054, 1146, 1210, 1264, 1265, 1267, 1270, 1288, 1292, 1364, 1366, 1406, 1525, 1690, 1906, 3105, 3140, 3141, 3144, 3854, 3988},
+		[]int{sqliteError, 20, 1299, 3091},
+	}
 	// LockTimeout: a statement gave up waiting for a lock, or was told not to wait.
 	LockTimeout = Codes{[]string{"55P03"}, []int{1205, 3572}, []int{sqliteBusy}}
 	// TimeLimit: a statement was cancelled, or outran MAX_EXECUTION_TIME.
@@ -99,6 +116,8 @@ var (
 	}
 	// Denied: the account lacks a privilege on a table or a column.
 	Denied = Codes{postgres: []string{"42501"}, mysql: []int{1142, 1143}}
+	// Hidden: the account has no privilege at all on a table or its database.
+	Hidden = Codes{mysql: []int{1044, 1142}}
 	// TooManyPrepared: the server holds as many prepared statements as it may.
 	TooManyPrepared = Codes{mysql: []int{1461}}
 	// PreparedElsewhere: a prepared statement was not where the driver left it, as behind a pooler.

@@ -23,16 +23,20 @@ type Dialect struct {
 
 	names
 
-	NumberedArgs bool // placeholders are $1, $2 and so on, and the server gives each a type
-	Arrays       bool // a column can be an array, and its type decides how a field is sent and read
-	TextAsBytes  bool // the driver returns text and decimals as bytes
-	TimeAsText   bool // times are stored as text, which does not sort by instant
-	NullKeys     bool // a primary key that is left out, and not generated, is stored as NULL
+	NumberedArgs  bool // placeholders are $1, $2 and so on
+	TypedArgs     bool // the server gives each placeholder a type, and reads text as that type
+	Untyped       bool // a column stores a value of any type
+	FloatDecimals bool // a decimal is a float, and so is a sum of integers that overflows
+	Arrays        bool // a list can be bound as one value
+	TextAsBytes   bool // the driver returns text and decimals as bytes
+	TimeAsText    bool // times are stored as text, which does not sort by instant
 
 	Returning      bool // a write can return columns
 	OnConflict     bool // an INSERT can skip a duplicate without raising an error
 	UpdateLimit    bool // an UPDATE takes ORDER BY and LIMIT
 	AssignsInOrder bool // an assignment in SET sees those to its left
+	TriggersSkip   bool // a trigger can drop a write without an error
+	BulkSelect     bool // INSERT ... SELECT can lock out all other inserts while it waits
 	CountsChanges  bool // a row that a write leaves as it was may not be counted
 
 	RowLocks            bool // without them, a transaction locks the whole database and is serializable
@@ -45,19 +49,16 @@ type Dialect struct {
 
 	// These are fragments of SQL. stmt.Builder.Fill puts a column in place of {c}, and
 	// a value in place of {v}. An empty one is not needed on this server.
-	Now             string // the start of the statement, in the form of TimeColumn
-	TimeColumn      string // {c} in the form in which times are compared
-	Interval        string // adds {v} microseconds to a time in that form
-	Decimal         string // the text {v} as an exact number
-	NotNumber       string // follows a comparison of {c} with a word, and fails if {c} holds a number
-	NotNumberInList string // the same after an IN that has a word
-	SameDigits      string // follows {c} = a number, and fails text that only starts with the digits {v}
-	Dual            string // the FROM of a SELECT that has a WHERE and no table
-	Clock           string // the start of the statement in microseconds since 1970
-	Timestamp       string // the same moment, for a time column of rowlatch's own
-	Micros          string // such a column {c} in microseconds since 1970
-	ReadOnly        string // true on a standby or a replica, even for an account that may write there
-	ProbeSQL        string // gives the names and values from which [Recognise] tells servers apart
+	Now        string // the start of the statement, in the form of TimeColumn
+	TimeColumn string // {c} in the form in which times are compared
+	Interval   string // adds {v} microseconds to a time in that form
+	SameZone   string // true if the session and the driver put the Unix time {v}, which is the time {v}, in one zone
+	Dual       string // the FROM of a SELECT that has a WHERE and no table
+	Clock      string // the start of the statement in microseconds since 1970
+	Timestamp  string // the same moment, for a time column of rowlatch's own
+	Micros     string // such a column {c} in microseconds since 1970
+	ReadOnly   string // true on a standby or a replica, even for an account that may write there
+	ProbeSQL   string // gives the names and values from which [Recognise] tells servers apart
 
 	Locks      [LockDelete + 1]string // the suffix that makes a SELECT take each lock
 	SkipLocked string                 // follows that, to pass over the rows of other transactions

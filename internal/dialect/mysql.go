@@ -7,13 +7,11 @@ var MySQL = &Dialect{
 	ID: 2, Name: "MySQL",
 	names: names{QuoteMark: "`", maxRunes: 64, foldsColumns: true},
 
-	TextAsBytes: true, UpdateLimit: true, AssignsInOrder: true, CountsChanges: true, RowLocks: true, WritesPastSnapshot: true,
+	TextAsBytes: true, UpdateLimit: true, AssignsInOrder: true, BulkSelect: true, CountsChanges: true, RowLocks: true, WritesPastSnapshot: true,
 
 	Now: "NOW(6)", TimeColumn: "{c}", Interval: " + INTERVAL {v} MICROSECOND",
-	Decimal:   "CAST({v} AS DECIMAL(65,30))", // text would be added in floating point
-	NotNumber: mysqlNotNumber, NotNumberInList: mysqlNotNumber,
-	SameDigits: " AND (CHARSET({c}) = 'binary' OR CONCAT({c}) = {v})",
-	Dual:       " FROM DUAL",
+	SameZone: "TIMESTAMPDIFF(MINUTE, FROM_UNIXTIME({v}), {v}) = 0",
+	Dual:     " FROM DUAL",
 
 	Clock:     "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
 	Timestamp: "UTC_TIMESTAMP(6)",
@@ -32,14 +30,6 @@ var MySQL = &Dialect{
 		return c.MySQL == lockWaitTimeout && (query("SELECT @@innodb_rollback_on_timeout + 0", &whole) != nil || whole != 0)
 	},
 }
-
-// MySQL compares text with a number by the digits that it starts with, so that
-// "1abc" is 1 and any word is 0. Strict mode stops only some statements that do so.
-// Text and bytes keep their character set through CONCAT. Of the other types, dates,
-// times, UUIDs, addresses and JSON strings are rightly compared with text, and
-// show by their punctuation.
-const mysqlNotNumber = ` AND (CHARSET(CONCAT({c})) = CHARSET({c}) OR CONCAT({c}) LIKE '_%-%' OR CONCAT({c}) LIKE '%:%'` +
-	` OR CONCAT({c}) LIKE '%.%.%' OR CONCAT({c}) LIKE '"%')`
 
 // Server is what the MySQL dialect leaves open about a server. It is zero in the other dialects.
 type Server struct {

@@ -5,11 +5,10 @@ var Postgres = &Dialect{
 	ID: 1, Name: "PostgreSQL",
 	names: names{QuoteMark: `"`, maxBytes: 63},
 
-	NumberedArgs: true, Arrays: true, Returning: true, OnConflict: true, RowLocks: true, ErrorsAbort: true,
+	NumberedArgs: true, TypedArgs: true, Arrays: true, TriggersSkip: true, Returning: true, OnConflict: true, RowLocks: true, ErrorsAbort: true,
 	SharedAdvisoryLocks: true, TxAdvisoryLocks: true, Notifications: true,
 
 	Now: "statement_timestamp()", TimeColumn: "{c}", Interval: " + {v}::bigint * interval '1 microsecond'",
-	Decimal: "{v}",
 
 	Clock:     "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint",
 	Timestamp: "statement_timestamp()",

@@ -6,15 +6,13 @@ var SQLite = &Dialect{
 	// In double quotes, a misspelt column would be read as a string and let a guard match.
 	names: names{QuoteMark: "`", foldsColumns: true},
 
-	TimeAsText: true, NullKeys: true, Returning: true, OnConflict: true, InProcess: true,
+	TimeAsText: true, Untyped: true, FloatDecimals: true, TriggersSkip: true, Returning: true, OnConflict: true, InProcess: true,
 
 	// Times are computed as day numbers. The second form of a column is what
 	// time.Time.String writes, the driver's default: "2006-01-02 15:04:05.9 -0700 MST".
 	Now: "julianday('now')", Interval: " + {v} / 86400000000.0",
 	TimeColumn: "COALESCE(julianday({c}, 'auto'), julianday(substr({c}, 1, 19 + instr(substr({c}, 20), ' ') + 3) || ':' || " +
 		"substr({c}, 19 + instr(substr({c}, 20), ' ') + 4, 2)))",
-	Decimal:   "{v}",
-	NotNumber: " AND typeof({c}) IN ('text', 'blob')", // all text is greater than any number
 
 	Clock:     "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)",
 	Timestamp: "strftime('%Y-%m-%d %H:%M:%f', 'now')",

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // MaxArgs is the most values that one statement binds, a little under the
@@ -40,15 +41,17 @@ func Text(sql string, args ...any) Query { return Query{SQL: sql, Args: args} }
 type Builder struct {
 	Dialect *dialect.Dialect
 
-	text strings.Builder
-	args []any
-	err  error
+	shape *shape.Table // nil unless the statement is about a table that is known
+	loose bool         // it stores a value that its column may not hold
+	text  strings.Builder
+	args  []any
+	err   error
 }
 
 // New returns an empty Builder.
 func New(d *dialect.Dialect) *Builder {
-	b := &Builder{Dialect: d, args: make([]any, 0, 6)}
-	b.text.Grow(192)
+	b := &Builder{Dialect: d, args: make([]any, 0, 8)}
+	b.text.Grow(256)
 	return b
 }
 
@@ -89,13 +92,11 @@ func (b *Builder) Table(schema, name string) *Builder {
 	return b.Name(name)
 }
 
-// Arg binds v and appends its placeholder.
+// Arg binds v as it is, and appends its placeholder.
 func (b *Builder) Arg(v any) *Builder {
-	if b.Dialect.NumberedArgs {
-		b.args = append(b.args, untruncated(v))
+	if b.args = append(b.args, v); b.Dialect.NumberedArgs {
 		return b.SQL("$").SQL(strconv.Itoa(len(b.args)))
 	}
-	b.args = append(b.args, v)
 	return b.SQL("?")
 }
 
@@ -108,33 +109,26 @@ func (b *Builder) Args(values ...any) *Builder {
 }
 
 // Fill appends one of a dialect's fragments, with the quoted column in place of
-// each {c} and with v bound in place of each {v}.
-func (b *Builder) Fill(fragment, column string, v any) *Builder {
+// each {c} and with the next of values bound in place of each {v}. {{ is a brace.
+func (b *Builder) Fill(fragment, column string, values ...any) *Builder {
 	for {
 		before, after, found := strings.Cut(fragment, "{")
 		if b.SQL(before); !found {
 			return b
 		}
+		if after[0] == '{' {
+			b.SQL("{")
+			fragment = after[1:]
+			continue
+		}
 		if after[0] == 'c' {
 			b.Name(column)
 		} else {
-			b.Arg(v)
+			b.Arg(values[0])
+			values = values[1:]
 		}
 		fragment = after[len("c}"):]
 	}
-}
-
-// KeyIn appends the test that columns equal one of keys, which is not empty.
-func (b *Builder) KeyIn(columns []string, keys [][]any) *Builder {
-	left, right := "(", ")"
-	if len(columns) == 1 {
-		left, right = "", ""
-	}
-	b.SQL(left).Names(columns).SQL(right).SQL(" IN (")
-	for i, key := range keys {
-		b.Sep(i, ", ").SQL(left).Args(key...).SQL(right)
-	}
-	return b.SQL(")")
 }
 
 // Fail makes the statement fail with err, unless err is nil or it has failed already.

@@ -2,6 +2,7 @@ package stmt
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/rowlatch/rowlatch/internal/errs"
 )
@@ -14,7 +15,26 @@ type Clause struct{ spec *Spec }
 type AnyClause interface{ ~struct{ spec *Spec } }
 
 // Make returns a clause that means s: rowlatch.Clause(stmt.Make(s)).
-func Make(s Spec) Clause { return Clause{&s} }
+func Make(s Spec) Clause {
+	for _, member := range s.Of {
+		s.depth, s.size = max(s.depth, member.depth+1), s.size+member.size+1
+	}
+	switch {
+	case s.depth > MaxDepth:
+		s.Of, s.Err = nil, errDepth
+	case s.size > MaxArgs:
+		s.Of, s.Err, s.size = nil, errSize, MaxArgs+1
+	}
+	return Clause{&s}
+}
+
+// MaxDepth is how deep conditions and sums may be nested.
+const MaxDepth = 200
+
+var (
+	errDepth = fmt.Errorf("it is nested more than %d deep", MaxDepth)
+	errSize  = fmt.Errorf("it has more than %d parts", MaxArgs)
+)
 
 var zeroClause = &Spec{Name: "Clause", Err: errors.New("the zero value is not a clause")}
 
@@ -100,11 +120,15 @@ type Spec struct {
 	Role Role
 	Rank errs.Kind // of its refusal, which decides between guards that both refuse
 	Desc bool
+	// Listed has a KindReturning read a PostgreSQL array as [ArrayAsJSON] does.
+	Listed bool
 
 	Column string
 	Value  any // a bound value, or an [Expr]
 	Values []any
 	Of     []*Spec
+
+	depth, size int // of the tree under Of
 
 	// Refuse returns the error for a guard or stamp that did not pass.
 	Refuse   func(Refusal) error

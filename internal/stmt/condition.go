@@ -4,13 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
-
-var operators = [...]string{Equal: " = ", Less: " < ", Greater: " > ", AtLeast: " >= ", AtMost: " <= "}
 
 // checkConditions checks the members of a scope or of Any, which only test the row.
 func (t *Table) checkConditions(specs []*Spec) error {
@@ -46,6 +44,8 @@ func (t *Table) clauseProblem(s *Spec) error {
 			return errors.New("no condition given")
 		}
 		return t.checkConditions(s.Of)
+	case slices.ContainsFunc(s.Values, tangled) || tangled(s.Value):
+		return fmt.Errorf("a sum has more than %d terms", MaxDepth)
 	case s.Role == RoleVersion && t.Version == "":
 		return errors.New("Table.Version is not set")
 	case s.Role == RoleToken && t.Token == "":
@@ -83,17 +83,8 @@ func (t *Table) Condition(b *Builder, s *Spec) {
 			t.Condition(b.Sep(i, " OR "), member)
 		}
 		b.SQL(")")
-	case s.Op == In && len(s.Values) == 0:
-		t.operand(b.SQL("("), s).SQL(" IS NULL AND 1 = 0)") // a misspelt column still fails
 	case s.Op == In:
-		t.operand(b, s).SQL(" IN (")
-		for i, v := range s.Values {
-			b.Sep(i, ", ").Value(v)
-		}
-		b.SQL(")")
-		if test := b.Dialect.NotNumberInList; test != "" && slices.ContainsFunc(s.Values, isWord) {
-			b.Fill(test, s.Column, nil)
-		}
+		b.among(s.Column, s.Values)
 	case s.Op == IsNull, s.Op == Equal && IsNil(s.Value):
 		t.operand(b, s).SQL(" IS NULL")
 	case s.Op == NotNull, s.Op == NotEqual && IsNil(s.Value):
@@ -107,20 +98,15 @@ func (t *Table) Condition(b *Builder, s *Spec) {
 
 func (t *Table) comparison(b *Builder, s *Spec, op Op) *Builder {
 	if s.Role != 0 {
-		return t.operand(b, s).SQL(operators[op]).Value(s.Value)
-	}
-	if b.Dialect.TimeAsText {
-		if isTime(s.Value) {
-			return b.instant(Col(s.Column)).SQL(operators[op]).instant(s.Value.(Expr))
-		}
-		// The driver can also be told to store times as integers, which sort as they are.
-		if at, ok := Plain(s.Value).(time.Time); ok && op != Equal {
-			b.SQL("CASE typeof(").Name(s.Column).SQL(") WHEN 'text' THEN ").instant(Col(s.Column)).SQL(operators[op])
-			b.SQL("julianday(").Arg(at.UTC().Format(time.RFC3339Nano)).SQL(") ELSE ")
-			return b.compare(s.Column, op, s.Value).SQL(" END")
-		}
+		return t.operand(b, s).SQL(operators[op]).value(b.column(t.column(s)), s.Value, shape.Compare)
 	}
 	return b.compare(s.Column, op, s.Value)
+}
+
+// clocked reports whether s reads the server's clock.
+func clocked(s *Spec) bool {
+	now := func(v any) bool { e, ok := v.(Expr); return ok && e.now }
+	return now(s.Value) || slices.ContainsFunc(s.Values, now) || slices.ContainsFunc(s.Of, clocked)
 }
 
 // ScopeColumns returns the columns that decide whether a row is within the scope.

@@ -45,7 +45,7 @@ func (e *Explainer) Targets(first ...any) []any {
 // Query reads one row within the scope. Its first column is a constant.
 func (e *Explainer) Query(row RowID, lock dialect.LockMode) Query {
 	p := e.plan
-	return p.Where(p.From(e.Columns(New(p.Dialect).SQL("SELECT 1"))), row).SQL(p.Dialect.Locks[lock]).Query()
+	return p.Where(p.From(e.Columns(p.New().SQL("SELECT 1"))), row).SQL(p.Dialect.Locks[lock]).Query()
 }
 
 // Verdict returns the error of the first guard that refuses the row last
@@ -55,7 +55,7 @@ func (e *Explainer) Verdict(row RowID) error {
 		if e.passed[i] != 0 {
 			continue
 		}
-		refusal := Refusal{Row: row, Guard: s, Column: e.plan.column(s), Found: Scanned(e.plan.Dialect, e.found[i])}
+		refusal := Refusal{Row: row, Guard: s, Column: e.plan.column(s), Found: e.plan.Shape.Column(s.Column).Found(Scanned(e.plan.Dialect, e.found[i]))}
 		if s.Role != 0 {
 			refusal.Found = e.number[i]
 		}

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // Expr is a value that the server computes: a column or the time, plus terms.
@@ -18,6 +18,7 @@ type Expr struct {
 	now    bool
 	column string
 	terms  []any
+	size   int // of the tree under terms
 }
 
 // Now is the server's time.
@@ -28,8 +29,16 @@ func Col(name string) Expr { return Expr{column: name} }
 
 // Plus returns e plus a number, a time.Duration or another Expr.
 func (e Expr) Plus(term any) Expr {
-	e.terms = append(slices.Clip(e.terms), term)
+	inner, _ := term.(Expr)
+	if e.size = min(e.size+inner.size, MaxDepth) + 1; e.size <= MaxDepth { // or else its clause is refused
+		e.terms = append(slices.Clip(e.terms), term)
+	}
 	return e
+}
+
+func tangled(v any) bool {
+	e, ok := v.(Expr)
+	return ok && e.size > MaxDepth
 }
 
 // Shown renders e for a message.
@@ -74,30 +83,50 @@ func isTime(v any) bool {
 	return ok && (e.now || slices.ContainsFunc(e.terms, Is[time.Duration]))
 }
 
-// Value appends an [Expr], or binds any other value.
-func (b *Builder) Value(v any) *Builder {
+// value appends an [Expr], or binds any other value, to be stored in c or compared with it.
+func (b *Builder) value(c *shape.Column, v any, use shape.Use) *Builder {
 	e, ok := v.(Expr)
+	if !ok {
+		bound := b.bind(c, v, use)
+		b.loose = b.loose || use == shape.Store && bound.Fit == shape.Unsure
+		return b.bound(bound)
+	}
+	b.loose = b.loose || use == shape.Store
 	switch {
-	case !ok:
-		return b.Arg(v)
 	case isTime(e) && b.Dialect.TimeAsText:
-		return b.SQL("strftime('%Y-%m-%d %H:%M:%f', ").instant(e).SQL(")")
+		return b.SQL("strftime('%Y-%m-%d %H:%M:%f', ").instant(c, e).SQL(")")
 	case isTime(e):
-		return b.instant(e)
+		return b.instant(c, e)
+	case len(e.terms) == 0:
+		return b.twin(c, e.column, use)
+	case use == shape.Store:
+		return b.whole(c, func() { b.sum(c, e, shape.Add, false) })
 	}
-	b.Name(e.column)
-	for _, term := range e.terms {
-		b.SQL(" + ").number(term)
-	}
-	return b
+	return b.sum(b.column(e.column), e, shape.Term, false)
 }
 
-// instant appends a time in the form in which the server adds to it and compares it.
-func (b *Builder) instant(e Expr) *Builder {
-	if e.now {
+// twin appends another column of the row. MySQL would compare text with a number by its first digits.
+func (b *Builder) twin(c *shape.Column, name string, use shape.Use) *Builder {
+	other := b.column(name)
+	if use == shape.Compare && c != nil && other != nil && (c.Numeric() && !other.Addable() || other.Numeric() && !c.Addable()) {
+		b.Fail(shape.Misfit{Err: fmt.Errorf("of columns %s and %s, only one holds numbers", errs.ShowName(c.Name), errs.ShowName(name))})
+	}
+	return b.Name(name)
+}
+
+// instant appends a time in the form in which the server adds to it and compares it with c, which may be nil.
+func (b *Builder) instant(c *shape.Column, e Expr) *Builder {
+	if c != nil && !b.Dialect.Untyped && (c.Numeric() || c.Class == shape.Bits) {
+		b.Fail(shape.Misfit{Err: fmt.Errorf("column %s holds numbers, and not times", errs.ShowName(c.Name))})
+	}
+	switch {
+	case !e.now:
+		b.Fill(b.Dialect.TimeColumn, e.column)
+	case c != nil && c.Class == shape.Timestamp && c.Zone != nil && !c.Clocked:
+		_, offset := time.Now().In(c.Zone).Zone()
+		b.SQL("("+b.Dialect.Now+" AT TIME ZONE 'UTC')").Fill(b.Dialect.Interval, "", int64(offset)*1e6)
+	default:
 		b.SQL(b.Dialect.Now)
-	} else {
-		b.Fill(b.Dialect.TimeColumn, e.column, nil)
 	}
 	for _, term := range e.terms {
 		d, ok := term.(time.Duration)
@@ -109,22 +138,48 @@ func (b *Builder) instant(e Expr) *Builder {
 	return b
 }
 
-var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
-
-// number appends an operand of an addition. A decimal type reaches the server
-// as text, of which SQLite would take whatever prefix looks like a number.
-func (b *Builder) number(v any) {
-	_, isText := Plain(v).(string)
+// sum appends e, whose numbers are bound for c. If lenient, a NULL column counts as 0, as in Add.
+func (b *Builder) sum(c *shape.Column, e Expr, use shape.Use, lenient bool) *Builder {
+	own := b.column(e.column)
 	switch {
-	case IsNil(v):
-		b.Fail(errors.New("cannot add nil"))
-	case !addable(v):
-		b.Fail(fmt.Errorf("cannot add %s: it is not a number", errs.Show(v)))
-	case isText:
-		b.Fill(b.Dialect.Decimal, "", v)
-	default:
-		b.Value(v)
+	case own != nil && !own.Addable() && (own.Class != shape.Date || lenient || !b.Dialect.TypedArgs):
+		b.Fail(shape.Misfit{Err: fmt.Errorf("cannot add to column %s, of type %s: it does not hold numbers", errs.ShowName(own.Name), errs.ShowName(own.Type))})
+	case !lenient:
+		b.Name(e.column)
+	case own == nil || own.Numeric() || !b.Dialect.TypedArgs:
+		b.SQL("COALESCE(").Name(e.column).SQL(", 0)")
+	default: // such as money
+		b.SQL("COALESCE(").Name(e.column).SQL(", '0')")
 	}
+	for _, term := range e.terms {
+		b.SQL(" + ")
+		switch inner, isExpr := term.(Expr); {
+		case IsNil(term):
+			b.Fail(errors.New("cannot add nil"))
+		case !addable(term):
+			b.Fail(fmt.Errorf("cannot add %s: it is not a number", errs.Show(term)))
+		case isExpr:
+			b.sum(c, inner, use, lenient)
+		case own != nil && own.Class == shape.Date: // days
+			b.Fill("{v}::integer", "", fmt.Sprint(Plain(term)))
+		default:
+			b.bound(b.bind(c, term, use))
+		}
+	}
+	return b
+}
+
+// whole appends a sum that is stored in c. Where one that overflows becomes a float, it is made an error.
+func (b *Builder) whole(c *shape.Column, sum func()) *Builder {
+	b.loose = b.loose || c == nil || c.Class != shape.Integer || c.Size < 64 || c.Unsigned
+	if c != nil && c.Class == shape.Integer && b.Dialect.FloatDecimals {
+		b.SQL("CASE WHEN (")
+		sum()
+		b.SQL(") NOT BETWEEN -9223372036854775807 AND 9223372036854775807 THEN abs(random() * 0 - 9223372036854775807 - 1) ELSE ")
+		defer b.SQL(" END")
+	}
+	sum()
+	return b
 }
 
 // addable reports whether v can be a number. SQLite would store the sum with
@@ -132,30 +187,15 @@ func (b *Builder) number(v any) {
 func addable(v any) bool {
 	switch v := Plain(v).(type) {
 	case string:
-		return decimal.MatchString(v)
+		return shape.IsNumeral(v)
 	case []byte:
-		return decimal.Match(v)
+		return shape.IsNumeral(string(v))
 	case float64:
 		return !math.IsNaN(v) && !math.IsInf(v, 0)
 	case bool, time.Time:
 		return false
 	}
 	return !isTime(v)
-}
-
-// summand appends a side of Add, in which a NULL column counts as 0. It would
-// otherwise make the whole sum NULL.
-func (b *Builder) summand(v any) *Builder {
-	e, ok := v.(Expr)
-	if !ok || isTime(e) {
-		b.number(v)
-		return b
-	}
-	b.SQL("COALESCE(").Name(e.column).SQL(", 0)")
-	for _, term := range e.terms {
-		b.SQL(" + ").summand(term)
-	}
-	return b
 }
 
 // isExpr reports whether v is an Expr or a rowlatch.Expr.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // Plan is a table and the clauses of one call, checked and sorted by role.
@@ -15,21 +16,29 @@ type Plan struct {
 	Dialect *dialect.Dialect
 	Err     error // why the call is wrong; nothing else is then of use
 
+	// Shape is the table as package catalog last saw it. Statements that are built without it only serve to find errors.
+	Shape *shape.Table
+	// Sure is set if the server has confirmed Shape during this call.
+	Sure bool
+
 	Changes   []*Spec // sets, adds and stamps
 	Guards    []*Spec // guards and stamps, by rank
 	External  []*Spec
-	Returning []string // columns, which are scanned into Targets
-	Targets   []any
+	Returning []*Spec
 	Order     []*Spec
 	Options   []*Spec
 	Bump      *Spec // an add with RoleVersion, in place of the usual 1
+	First     *Spec // the Set of the version in an insert
 	Limit     int   // 0 for none
 	Scoped    bool  // the call has a scope of its own
+
+	inserts bool
+	clocked bool // a clause reads the server's clock
 }
 
 // NewPlan checks clauses for the operation op, which accepts the kinds in accept.
 func NewPlan[C AnyClause](d *dialect.Dialect, t Table, op string, accept Kind, clauses []C) *Plan {
-	p := &Plan{Table: t, Dialect: d}
+	p := &Plan{Table: t, Dialect: d, inserts: accept&(KindSet|KindAdd) == KindSet, clocked: slices.ContainsFunc(t.Scope, clocked)}
 	for i := 0; i < len(clauses) && p.Err == nil; i++ {
 		if s := Open(clauses[i]); s.Err == nil && s.Kind&accept == 0 {
 			p.Err = t.Wrap(fmt.Errorf("%s does not apply to %s", s.Name, op))
@@ -43,7 +52,7 @@ func NewPlan[C AnyClause](d *dialect.Dialect, t Table, op string, accept Kind, c
 // With returns a copy of p with further changes, guards or Returning clauses, which a mechanism adds to its caller's.
 func (p *Plan) With(specs ...*Spec) *Plan {
 	c := *p
-	c.Changes, c.Guards, c.Returning, c.Targets = slices.Clip(p.Changes), slices.Clip(p.Guards), slices.Clip(p.Returning), slices.Clip(p.Targets)
+	c.Changes, c.Guards, c.Returning = slices.Clip(p.Changes), slices.Clip(p.Guards), slices.Clip(p.Returning)
 	for i := 0; i < len(specs) && c.Err == nil; i++ {
 		c.Err = c.Wrap(c.add(specs[i]))
 	}
@@ -54,6 +63,7 @@ func (p *Plan) add(s *Spec) error {
 	if err := p.checkClause(s); err != nil {
 		return err
 	}
+	p.clocked = p.clocked || clocked(s)
 	switch s.Kind {
 	case KindSet, KindAdd:
 		return p.addChange(s)
@@ -67,7 +77,7 @@ func (p *Plan) add(s *Spec) error {
 	case KindScope:
 		p.Scope, p.Scoped = slices.Concat(p.Scope, s.Of), true
 	case KindReturning:
-		p.Returning, p.Targets = append(p.Returning, s.Column), append(p.Targets, s.Value)
+		p.Returning = append(p.Returning, s)
 	case KindOrder:
 		p.Order = append(p.Order, s)
 	case KindOption:
@@ -95,6 +105,11 @@ func (p *Plan) addChange(s *Spec) error {
 	case s.Role == RoleVersion:
 		p.Bump = s
 		return nil
+	case p.Dialect.SameColumn(column, p.Version) && p.inserts && p.First == nil:
+		p.First = s
+		return nil
+	case p.Dialect.SameColumn(column, p.Version) && p.inserts:
+		return fmt.Errorf("column %s is changed twice", errs.ShowName(column))
 	case p.Dialect.SameColumn(column, p.Version):
 		return fmt.Errorf("%s(%s): rowlatch sets the version column itself", s.Name, errs.Show(column))
 	case s.Role != RoleToken && p.Dialect.SameColumn(column, p.Token):
@@ -136,7 +151,7 @@ func (p Plan) Unscoped() *Plan {
 }
 
 // Where appends " WHERE ", the key of row unless that is the zero RowID, the
-// scope, and each group of guards. It appends nothing if there is no test.
+// scope, each group of guards, and what p assumes of the session.
 func (p *Plan) Where(b *Builder, row RowID, groups ...[]*Spec) *Builder {
 	and := " WHERE "
 	for i, v := range row.Values {
@@ -153,6 +168,17 @@ func (p *Plan) Where(b *Builder, row RowID, groups ...[]*Spec) *Builder {
 	for _, guards := range groups {
 		test(guards)
 	}
+	p.pin(b, and)
+	return b
+}
+
+// WhereKeys is [Plan.Where] for the rows with the given keys, of which there is at least one.
+func (p *Plan) WhereKeys(b *Builder, keys [][]any) *Builder {
+	b.SQL(" WHERE ").KeyIn(p.Key, keys)
+	for _, s := range p.Scope {
+		p.Condition(b.SQL(" AND "), s)
+	}
+	p.pin(b, " AND ")
 	return b
 }
 

@@ -1,33 +1,47 @@
 package stmt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // Update is UPDATE t SET changes WHERE key AND scope AND guards.
 func (p *Plan) Update(row *RowID) Query {
-	return p.guarded(p.Where(p.update(New(p.Dialect)), *row, p.Guards, p.External), row)
+	return p.guarded(p.Where(p.update(p.verb("UPDATE ")), *row, p.Guards, p.External), row, shape.Update)
 }
 
 // UpdateAll updates the rows that pass the guards, up to the limit.
 func (p *Plan) UpdateAll() Query {
-	b := New(p.Dialect)
 	switch {
 	case len(p.Guards) == 0 && !p.Scoped:
 		return Query{Err: errors.New("UpdateAll needs a condition")}
-	case p.Dialect.UpdateLimit, p.Limit == 0 && len(p.Order) == 0:
-		return p.guarded(p.OrderBy(p.Where(p.update(b), RowID{}, p.Guards, p.External)), p.namedRow())
+	case !p.Picking():
+		return p.guarded(p.OrderBy(p.Where(p.update(p.verb("UPDATE ")), RowID{}, p.Guards, p.External)), p.namedRow(), shape.Update)
 	}
 	// As a plain subquery the pick could run more than once, and pass the limit.
-	p.From(b.SQL("WITH rowlatch_picked AS MATERIALIZED (SELECT ").Names(p.Key))
-	p.OrderBy(p.Where(b, RowID{}, p.Guards, p.External)).SQL(p.Dialect.Locks[dialect.LockUpdate]).SQL(") ")
-	return p.guarded(p.update(b).SQL(" WHERE (").Names(p.Key).SQL(") IN (SELECT * FROM rowlatch_picked)"), p.namedRow())
+	columns, unique := p.Picks()
+	b := p.From(p.New().SQL("WITH rowlatch_picked AS MATERIALIZED (SELECT ").Names(columns))
+	p.OrderBy(p.Where(b, RowID{}, p.Guards, p.External)).SQL(p.Dialect.Locks[dialect.LockUpdate]).SQL(") UPDATE ")
+	if p.Shape != nil {
+		b.SQL(p.Shape.Pin.Hint)
+	}
+	p.update(b).SQL(" WHERE (").Names(columns).SQL(") IN (SELECT * FROM rowlatch_picked)")
+	if !unique {
+		for _, s := range slices.Concat(p.Scope, p.Guards) {
+			p.Condition(b.SQL(" AND "), s)
+		}
+	}
+	return p.guarded(b, p.namedRow(), shape.Update)
 }
+
+// Picking reports whether [Plan.UpdateAll] picks its rows first, and then finds them by [Plan.Picks].
+func (p *Plan) Picking() bool { return !p.Dialect.UpdateLimit && (p.Limit > 0 || len(p.Order) > 0) }
 
 // namedRow returns the row whose whole key the guards give, or nil.
 func (p *Plan) namedRow() *RowID {
@@ -42,72 +56,124 @@ func (p *Plan) namedRow() *RowID {
 	return &RowID{p.String(), p.Key, key}
 }
 
-// UpdateKeys makes the changes to the rows with the given keys, and tests nothing:
-// it is for rows that passed the tests when the transaction locked them.
-func (p *Plan) UpdateKeys(keys [][]any) Query {
-	return p.update(New(p.Dialect)).SQL(" WHERE ").KeyIn(p.Key, keys).Query()
+// UpdateKeys makes the changes to the rows that have the given values in columns, and tests
+// nothing: it is for rows that passed the tests when the transaction locked them.
+func (p *Plan) UpdateKeys(columns []string, keys [][]any) Query {
+	by := p.Unscoped()
+	by.Key = columns
+	return by.WhereKeys(p.update(p.verb("UPDATE ")), keys).Query()
 }
 
 // Delete is DELETE FROM t WHERE key AND scope AND guards.
 func (p *Plan) Delete(row *RowID) Query {
-	return p.guarded(p.Where(p.From(New(p.Dialect).SQL("DELETE")), *row, p.Guards, p.External), row)
+	return p.guarded(p.Where(p.From(p.New().SQL("DELETE")), *row, p.Guards, p.External), row, shape.Delete)
 }
 
-// Insert adds a row at version 1. A duplicate affects no row or, without ON
-// CONFLICT, is an error that spares the transaction.
-func (p *Plan) Insert() Query {
-	if len(p.Changes) == 0 && p.Version == "" {
+// Insert adds a row, at version 1 unless [Plan.First] is set. If quiet, a duplicate affects no row and is no error.
+func (p *Plan) Insert(quiet bool) Query {
+	sets := slices.Clip(p.Changes)
+	if p.Version != "" {
+		sets = append(sets, cmp.Or(p.First, &Spec{Role: RoleVersion, Value: int64(1)}))
+	}
+	if len(sets) == 0 {
 		return Query{Err: errors.New("an Insert needs a Set clause")}
 	}
-	b := New(p.Dialect).SQL("INSERT INTO ").Table(p.Schema, p.Name).SQL(" (")
-	for i, s := range p.Changes {
+	b := p.verb("INSERT ").SQL("INTO ").Table(p.Schema, p.Name).SQL(" (")
+	for i, s := range sets {
 		b.Sep(i, ", ").Name(p.column(s))
 	}
-	if p.Version != "" {
-		b.Sep(len(p.Changes), ", ").Name(p.Version)
-	}
+	// An integer carries the pin best, since it has no character set.
+	carrier := max(slices.IndexFunc(sets, func(s *Spec) bool { return Is[int64](Plain(s.Value)) }), 0)
 	before, after := ") VALUES (", ")"
-	if len(p.External) > 0 {
-		before, after = ") SELECT ", p.Dialect.Dual
+	if len(p.External) > 0 || !p.Dialect.BulkSelect {
+		before, after, carrier = ") SELECT ", p.Dialect.Dual, -1
 	}
 	b.SQL(before)
-	for i, s := range p.Changes {
+	for i, s := range sets {
 		if e, ok := s.Value.(Expr); ok && !e.now {
 			b.Fail(fmt.Errorf("Set(%s): Col does not apply to Insert", errs.Show(s.Column)))
 		}
-		b.Sep(i, ", ").Value(s.Value)
+		value := func() { b.value(b.column(p.column(s)), s.Value, shape.Store) }
+		if b.Sep(i, ", "); i == carrier {
+			p.pinned(b, value)
+		} else {
+			value()
+		}
 	}
-	if p.Version != "" {
-		b.Sep(len(p.Changes), ", ").SQL("1")
+	if b.SQL(after); carrier < 0 {
+		b.loose = true // a column that is left out may need a value
+		p.Unscoped().Where(b, RowID{}, p.External)
 	}
-	p.Unscoped().Where(b.SQL(after), RowID{}, p.External)
-	if p.Dialect.OnConflict {
+	if quiet {
 		b.SQL(" ON CONFLICT DO NOTHING")
 	}
-	return p.guarded(b, nil)
+	return p.guarded(b, nil, shape.Insert)
 }
 
-// ReadBack selects the Returning columns of a row that this transaction has
-// locked, where a write cannot return them. The write may have moved the row out of the scope.
+// ReadBack selects the Returning columns of a row within the scope, which this transaction has locked.
 func (p *Plan) ReadBack(row RowID) Query {
-	b := p.From(New(p.Dialect).SQL("SELECT ").Names(p.Returning))
-	return p.Unscoped().Where(b, row).SQL(p.Dialect.Locks[dialect.LockUpdate]).Query()
+	return p.Where(p.From(p.returned(p.New().SQL("SELECT "))), row).SQL(ReadLock(p.Dialect)).Query()
+}
+
+// Returns reports whether a write of kind e can return columns.
+func (p *Plan) Returns(e shape.Event) bool {
+	if p.Shape == nil || !p.Dialect.Returning {
+		return p.Dialect.Returning
+	}
+	const ruled = shape.Replaces | shape.Rewrites
+	return !p.Shape.NoReturning && p.Effects(e)&ruled != ruled
+}
+
+func (p *Plan) returned(b *Builder) *Builder {
+	for i, s := range p.Returning {
+		if b.Sep(i, ", "); s.Listed {
+			b.Fill(ArrayAsJSON, s.Column)
+		} else {
+			b.Name(s.Column)
+		}
+	}
+	return b
+}
+
+// ArrayAsJSON reads the PostgreSQL array {c} as JSON that holds each element's text, which both adapters can scan.
+const ArrayAsJSON = "to_json({c}::text::text[])::text"
+
+// Targets returns where the Returning columns are scanned.
+func (p *Plan) Targets() []any {
+	targets := make([]any, len(p.Returning))
+	for i, s := range p.Returning {
+		targets[i] = p.Shape.Column(s.Column).Target(s.Value)
+	}
+	return targets
 }
 
 // guarded ends a write that has tested p's external guards.
-func (p *Plan) guarded(b *Builder, row *RowID) Query {
-	for _, column := range p.Returning {
-		b.Fail(p.Dialect.CheckName(column))
+func (p *Plan) guarded(b *Builder, row *RowID, e shape.Event) Query {
+	for _, s := range p.Returning {
+		b.Fail(p.Dialect.CheckName(s.Column))
+		b.column(s.Column)
 	}
-	if len(p.Returning) > 0 && p.Dialect.Returning {
-		b.SQL(" RETURNING ").Names(p.Returning)
+	if len(p.Returning) > 0 && p.Returns(e) {
+		p.returned(b.SQL(" RETURNING "))
 	}
 	q := b.Query()
 	q.Row, q.Guards = row, p.External
 	return q
 }
 
-// update appends UPDATE t SET changes. The version goes last, so that on MySQL
+// Outcome appends the value that the change s gives its column.
+func (p *Plan) Outcome(b *Builder, s *Spec) *Builder {
+	c := b.column(p.column(s))
+	if s.Kind != KindAdd {
+		return b.value(c, s.Value, shape.Store)
+	}
+	return b.whole(c, func() { b.sum(c, Expr{column: s.Column, terms: []any{s.Value}}, shape.Add, true) })
+}
+
+// Changed returns the column that the change s is about.
+func (p *Plan) Changed(s *Spec) string { return p.column(s) }
+
+// update appends the table and SET changes. The version goes last, so that on MySQL
 // the other changes see its old value.
 func (p *Plan) update(b *Builder) *Builder {
 	if len(p.Changes) == 0 && p.Version == "" {
@@ -120,16 +186,13 @@ func (p *Plan) update(b *Builder) *Builder {
 	}
 	changes, err := p.ordered()
 	b.Fail(err)
-	b.SQL("UPDATE ").Table(p.Schema, p.Name).SQL(" SET ")
+	b.Table(p.Schema, p.Name).SQL(" SET ")
 	for i, s := range changes {
-		b.Sep(i, ", ").Name(p.column(s)).SQL(" = ")
-		if s.Kind == KindAdd {
-			b.summand(Col(s.Column)).SQL(" + ").summand(s.Value)
-		} else {
-			b.Value(s.Value)
-		}
+		p.Outcome(b.Sep(i, ", ").Name(p.column(s)).SQL(" = "), s)
 	}
 	if p.Version != "" {
+		c := b.column(p.Version)
+		b.loose = b.loose || c == nil || c.Class != shape.Integer || c.Size < 64
 		b.Sep(len(changes), ", ").Name(p.Version).SQL(" = COALESCE(").Name(p.Version).SQL(", 0) + ")
 		if p.Bump != nil {
 			b.Arg(p.Bump.Value)

@@ -2,64 +2,267 @@ package write
 
 import (
 	"context"
+	"errors"
+	"slices"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // Insert adds the row that the changes of p describe.
-func Insert(p *stmt.Plan) *Op { return (&Op{plan: p, attempt: (*Op).insert}).build(p.Insert) }
+func Insert(p *stmt.Plan) *Op {
+	return (&Op{plan: p, event: shape.Insert, build: func(o *Op) stmt.Query { return o.plan.Insert(false) }, attempt: (*Op).insert}).check()
+}
+
+// insertion is one try at an insert. Its plan has what rowlatch adds to the caller's.
+type insertion struct {
+	Op
+	effects shape.Effect
+	// sole is set if no index would refuse a second row with the key.
+	sole bool
+	// quiet is set if the statement can skip a duplicate.
+	quiet bool
+}
 
 func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
-	if !o.readsBack() {
-		_, err := o.sendInsert(ctx, h)
-		return err
+	p := o.plan.With()
+	if p.Version != "" && p.First == nil {
+		p.First = FirstVersion(p, MaxFirst)
 	}
-	return together(ctx, h, func(ctx context.Context, tx *conn.Handle) error {
-		generated, err := o.sendInsert(ctx, tx)
+	in := &insertion{Op: *o, effects: p.Effects(shape.Insert)}
+	in.plan = p
+	if in.readsBack() && !p.Dialect.Returning {
+		roundKey(p)
+	}
+	in.Row = keyOf(p, p.Key, 0)
+	in.sole = in.Row.Values != nil && needsSoleCheck(p)
+	// ON CONFLICT is an error on a table with a rule or a deferrable constraint.
+	in.quiet = p.Dialect.OnConflict && !p.Shape.NoReturning && !p.Shape.Blind && p.Shape.Unseen == 0 &&
+		(p.Effects(shape.Insert)|p.Effects(shape.Update))&(shape.Rewrites|shape.Replaces) == 0 &&
+		!slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool { return x.Deferred })
+
+	switch {
+	case in.effects&shape.Replaces != 0:
+	case in.effects&shape.Skips != 0:
+		if err := in.atomically(ctx, h, in.counted); !errors.Is(err, errUncounted) {
+			return err
+		}
+	case in.sole, !in.quiet && h.InTx() && p.Dialect.ErrorsAbort:
+		return in.atomically(ctx, h, in.counted)
+	case !in.readsBack():
+		return in.counted(ctx, h)
+	case in.Internal && h.InTx() && in.Row.Values != nil:
+		res, err := in.send(ctx, h)
 		if err != nil {
 			return err
 		}
-		if row := insertedRow(o.plan, generated); row.Values != nil {
-			if err := o.readBack(ctx, tx, row); errs.KindOf(err) != errs.Missing {
-				return err
+		return abortAfter(ctx, h, in.readNew(ctx, h, res))
+	default:
+		return in.atomically(ctx, h, in.counted)
+	}
+	in.quiet = false
+	return in.atomically(ctx, h, in.diverted)
+}
+
+// atomically also recognises a duplicate that a deferred constraint finds at the commit.
+func (in *insertion) atomically(ctx context.Context, h *conn.Handle, fn conn.TxFunc) error {
+	err := in.together(ctx, h, fn)
+	if dialect.Duplicate.Has(err) && in.plan.Dialect.OnConflict && in.ownDuplicate(ctx, h, err) {
+		return Exists(in.Row)
+	}
+	return err
+}
+
+// counted inserts the row where a count of 1 is true.
+func (in *insertion) counted(ctx context.Context, h *conn.Handle) error {
+	if in.readsBack() && !in.locatable() {
+		if err := in.drawKey(ctx, h); err != nil {
+			return err
+		}
+	}
+	if err := in.lineUp(ctx, h, in.sole); err != nil {
+		return err
+	}
+	res, err := in.send(ctx, h)
+	if err != nil {
+		return err
+	}
+	if in.sole {
+		if n, err := count(ctx, h, in.plan, in.Row, in.plan.Dialect.Locks[soleLock(in.plan.Dialect)]); err != nil {
+			return in.Row.Wrap(err)
+		} else if n > 1 {
+			return Exists(in.Row)
+		}
+	}
+	return in.readNew(ctx, h, res)
+}
+
+// soleLock makes a read wait for rows that others have inserted and not committed, where a lock does that.
+func soleLock(d *dialect.Dialect) dialect.LockMode {
+	if d.WritesPastSnapshot {
+		return dialect.LockShared
+	}
+	return dialect.NoLock
+}
+
+// lineUp has those who insert one key go one at a time, if wanted, where they cannot see each other's rows.
+func (in *insertion) lineUp(ctx context.Context, tx *conn.Handle, wanted bool) error {
+	p := in.plan
+	if !wanted || !p.Dialect.TxAdvisoryLocks {
+		return nil
+	}
+	b := p.New().SQL("SELECT pg_advisory_xact_lock(").Arg(int64(dialect.ReservedKeys << 20)).SQL("::int, hashtext(concat_ws(',', to_regclass(")
+	b.Arg(p.Dialect.Quote(p.Schema, p.Name)).SQL("::text)::oid, ").Arg(rowkey.Text(p.Bound(in.Row))).SQL("::text)))")
+	return p.Wrap(tx.Exec(ctx, b.Query()))
+}
+
+// result is what an INSERT has told of its row.
+type result struct {
+	conn.Result
+	key stmt.RowID // as the server returned it, if it did
+}
+
+// write sends the statement. If the row is to be read afterwards, it has the key returned too.
+func (in *insertion) write(ctx context.Context, h *conn.Handle) (res result, err error) {
+	p := in.plan
+	var key []any
+	if (in.readsBack() || in.effects&shape.Replaces != 0 && in.Row.Values == nil) && p.Returns(shape.Insert) &&
+		!slices.ContainsFunc(p.Key, func(column string) bool { return p.Shape.Column(column) == nil && !p.Shape.Blind }) {
+		key = make([]any, len(p.Key))
+		for i, column := range p.Key {
+			p = p.With(&stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: column, Value: &key[i]})
+		}
+	}
+	var each func(conn.Row) error
+	if len(p.Returning) > 0 && p.Returns(shape.Insert) {
+		each = conn.Into(p.Targets()...)
+	}
+	res.Result, err = h.Write(ctx, p.Insert(in.quiet), each)
+	if row, err := p.Row(key); err == nil {
+		res.key = row
+	}
+	return res, err
+}
+
+// send returns nil if the statement has counted a row.
+func (in *insertion) send(ctx context.Context, h *conn.Handle) (result, error) {
+	p := in.plan
+	res, err := in.write(ctx, h)
+	switch {
+	case dialect.Duplicate.Has(err) && (!h.InTx() || !p.Dialect.ErrorsAbort) && in.ownDuplicate(ctx, h, err):
+	case err != nil || res.Rows > 0:
+		return res, p.Wrap(undone(ctx, h, res.Result, err))
+	default:
+		if err := catalog.Confirm(ctx, h, p); err != nil {
+			return res, err
+		}
+	}
+	if err := CheckExternal(ctx, h, p); err != nil {
+		return res, err
+	}
+	if err == nil && (in.effects&shape.Skips != 0 || !in.quiet) {
+		return res, errUncounted
+	}
+	return res, Exists(in.Row)
+}
+
+// diverted inserts a row that a trigger or a rule may store elsewhere, or not at all, and looks for it.
+func (in *insertion) diverted(ctx context.Context, tx *conn.Handle) error {
+	if in.Row.Values == nil {
+		if err := in.drawKey(ctx, tx); err != nil {
+			return err
+		}
+	}
+	p, known := in.plan, in.Row.Values != nil
+	if err := in.lineUp(ctx, tx, known); err != nil {
+		return err
+	}
+	if known {
+		if n, err := count(ctx, tx, p, in.Row, ""); err != nil {
+			return in.Row.Wrap(err)
+		} else if n > 0 {
+			return in.unless(ctx, tx, Exists(in.Row))
+		}
+	}
+	res, err := in.write(ctx, tx)
+	if err != nil {
+		return p.Wrap(err)
+	}
+	if !known {
+		in.Row = res.key
+		defer func() { in.Row = keyOf(p, p.Key, 0) }()
+	}
+	switch {
+	case in.Row.Values != nil:
+		changes := slices.Clip(p.Changes)
+		if p.First != nil {
+			changes = append(changes, p.First)
+		}
+		whole := in.Op
+		whole.plan = p.Unscoped()
+		if err = whole.landed(ctx, tx, stored(p, changes)); errors.Is(err, ErrNotUnique) {
+			err = in.landed(ctx, tx, stored(p, changes)) // the others are outside the scope
+		}
+	case res.Rows == 0:
+		err = errors.New("nothing shows that the row was stored, and it has no key to look for")
+	}
+	if err != nil {
+		return in.unless(ctx, tx, p.Wrap(in.astray(err)))
+	}
+	if len(p.Returning) == 0 {
+		return nil
+	}
+	return in.locate(ctx, tx, res)
+}
+
+// unless returns err, unless the statement was not for this table or an external guard refuses.
+func (in *insertion) unless(ctx context.Context, tx *conn.Handle, err error) error {
+	if dialect.CodeOf(err) != (dialect.Code{}) {
+		return err
+	}
+	if first := catalog.Confirm(ctx, tx, in.plan); first != nil {
+		return first
+	}
+	if first := CheckExternal(ctx, tx, in.plan); first != nil {
+		return first
+	}
+	return err
+}
+
+// readNew scans the Returning columns of the new row, if the write could not return them as they are now.
+func (in *insertion) readNew(ctx context.Context, tx *conn.Handle, res result) error {
+	if !in.readsBack() {
+		return nil
+	}
+	err := in.locate(ctx, tx, res)
+	if errors.Is(err, errors.ErrUnsupported) && in.plan.Returns(shape.Insert) {
+		return nil // RETURNING had the last sight of it
+	}
+	return err
+}
+
+// locate reads the new row by the first set of columns that finds one row.
+func (in *insertion) locate(ctx context.Context, tx *conn.Handle, res result) error {
+	for _, row := range append([]stmt.RowID{res.key}, in.candidates(res.InsertID)...) {
+		if row.Values == nil {
+			continue
+		}
+		// Failing that, it is the one that holds all that was written.
+		for _, scope := range [][]*stmt.Spec{nil, stored(in.plan, in.plan.Changes)} {
+			by := *in.plan
+			if by.Key, by.Scope = row.Columns, scope; scope == nil && in.plan.Shape.View && !in.plan.Dialect.Returning && !slices.Equal(row.Columns, in.Row.Columns) {
+				continue // a view need not show which column the server has numbered
+			}
+			if n, err := tx.Read(ctx, by.ReadBack(row), conn.Into(by.Targets()...)); err != nil || n == 1 {
+				return row.Wrap(err)
 			}
 		}
-		return o.plan.Wrap(errs.Unsupported("on %s, Returning finds a new row by its key: "+
-			"Set each key column to the exact value, or make it AUTO_INCREMENT", o.plan.Dialect.Name))
-	})
-}
-
-// sendInsert returns the auto-increment value that MySQL generated, if any.
-func (o *Op) sendInsert(ctx context.Context, h *conn.Handle) (int64, error) {
-	res, err := h.Write(ctx, o.query, o.returned())
-	duplicate := !o.plan.Dialect.OnConflict && dialect.Duplicate.Has(err)
-	if !duplicate && (err != nil || res.Rows > 0) {
-		return res.InsertID, o.plan.Wrap(undone(ctx, h, res, err))
 	}
-	if err := CheckExternal(ctx, h, o.plan); err != nil {
-		return 0, err
-	}
-	return 0, Exists(insertedRow(o.plan, 0))
-}
-
-// insertedRow returns the new row's key, without values if it is not known.
-// MySQL generates a value for one column that is left out, NULL or 0.
-func insertedRow(p *stmt.Plan, generated int64) stmt.RowID {
-	values := make([]any, len(p.Key))
-	for i, column := range p.Key {
-		if s := p.Change(column); s != nil {
-			values[i] = s.Value
-		}
-		if v := stmt.Plain(values[i]); generated != 0 && (v == nil || v == int64(0)) {
-			values[i], generated = generated, 0
-		}
-	}
-	row, err := p.Row(values)
-	if err != nil {
-		return stmt.RowID{Table: p.String()}
-	}
-	return row
+	return in.plan.Wrap(errs.Unsupported("on %s, Returning finds a new row by a unique key: "+
+		"Set each column of one to the exact value, or make it AUTO_INCREMENT", in.plan.Dialect.Name))
 }

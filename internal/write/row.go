@@ -5,46 +5,81 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
+// ErrNotUnique is the error for a key that finds more than one row.
+var ErrNotUnique = errors.New("several rows have this key: Table.Key is not unique, so give it all the columns of a unique key, or narrow it with a Scope")
+
 // Update changes the row with the given key if the guards of p pass.
-func Update(p *stmt.Plan, key any) *Op { return rowOp(p, key, p.Update, false) }
+func Update(p *stmt.Plan, key any) *Op {
+	return rowOp(p, key, shape.Update, func(o *Op) stmt.Query { return o.plan.Update(&o.Row) })
+}
 
 // Delete removes the row with the given key if the guards of p pass.
-func Delete(p *stmt.Plan, key any) *Op { return rowOp(p, key, p.Delete, true) }
-
-func rowOp(p *stmt.Plan, key any, query func(*stmt.RowID) stmt.Query, deletes bool) *Op {
-	o := &Op{plan: p, deletes: deletes, attempt: (*Op).writeRow}
-	o.Row, o.Err = p.Row(key)
-	return o.build(func() stmt.Query { return query(&o.Row) })
+func Delete(p *stmt.Plan, key any) *Op {
+	return rowOp(p, key, shape.Delete, func(o *Op) stmt.Query { return o.plan.Delete(&o.Row) })
 }
+
+func rowOp(p *stmt.Plan, key any, event shape.Event, build func(*Op) stmt.Query) *Op {
+	o := &Op{plan: p, event: event, build: build, attempt: (*Op).writeRow}
+	o.Row, o.Err = p.Row(key)
+	return o.check()
+}
+
+// Plain reports whether an update of p's table is one statement that says all that happened.
+func Plain(p *stmt.Plan) bool { return p.Single() && p.Effects(shape.Update)&^shape.Fires == 0 }
 
 func (o *Op) writeRow(ctx context.Context, h *conn.Handle) error {
-	if o.readsBack() {
-		return together(ctx, h, o.withReadBack)
+	effects := o.plan.Effects(o.event)
+	switch {
+	case !o.plan.Single() || effects&(shape.Replaces|shape.Rewrites) != 0, o.readsBack() && o.event == shape.Delete:
+		return o.together(ctx, h, o.checked)
+	case effects&shape.Skips != 0:
+		// A count of 1 is true. After any other, what the triggers did is undone before a closer look.
+		if err := o.together(ctx, h, o.hopeful); !errors.Is(err, errUncounted) {
+			return err
+		}
+		return o.together(ctx, h, o.checked)
+	case !o.readsBack():
+		return o.guarded(ctx, h)
+	case o.Internal && h.InTx():
+		if err := o.guarded(ctx, h); err != nil {
+			return err
+		}
+		return abortAfter(ctx, h, o.readBack(ctx, h))
 	}
-	return o.guarded(ctx, h)
+	return o.together(ctx, h, func(ctx context.Context, tx *conn.Handle) error {
+		if err := o.guarded(ctx, tx); err != nil {
+			return err
+		}
+		return o.readBack(ctx, tx)
+	})
 }
 
-func (o *Op) withReadBack(ctx context.Context, tx *conn.Handle) error {
-	if o.deletes {
-		// The row must be there, and ours, before it is read: one that appeared
-		// after the read would be deleted unread.
-		if err := o.explain(ctx, tx, dialect.LockDelete); err != nil {
-			return err
-		}
-		if err := o.readBack(ctx, tx, o.Row); err != nil {
-			return err
-		}
-		return o.guarded(ctx, tx)
+// abortAfter gives up a transaction in which a write cannot be taken back otherwise, if err is not nil.
+func abortAfter(ctx context.Context, tx *conn.Handle, err error) error {
+	if err != nil {
+		tx.Tx().Abort(ctx, err)
 	}
-	if err := o.guarded(ctx, tx); err != nil {
-		return err
+	return err
+}
+
+var errUncounted = errors.New("no row was counted")
+
+func (o *Op) hopeful(ctx context.Context, tx *conn.Handle) error {
+	res, err := tx.Write(ctx, o.query, o.returned())
+	switch {
+	case err != nil:
+		return o.Row.Wrap(err)
+	case res.Rows != 1:
+		return errUncounted
 	}
-	return o.readBack(ctx, tx, o.Row)
+	return o.readBack(ctx, tx)
 }
 
 // guarded sends the write, and explains a refusal. If the explanation finds
@@ -60,37 +95,67 @@ func (o *Op) guarded(ctx context.Context, h *conn.Handle) error {
 			return err
 		}
 	}
-	if h.InTx() {
+	switch {
+	case h.InTx():
 		return o.locked(ctx, h)
+	case o.plan.Shape.Engine != "":
+		return o.unlocked(ctx, h)
 	}
-	return together(ctx, h, o.locked)
+	return o.together(ctx, h, o.locked)
+}
+
+func (o *Op) lock() dialect.LockMode {
+	if o.event == shape.Delete {
+		return dialect.LockDelete
+	}
+	return dialect.LockUpdate
 }
 
 func (o *Op) locked(ctx context.Context, tx *conn.Handle) error {
-	lock := dialect.LockUpdate
-	if o.deletes {
-		lock = dialect.LockDelete
-	}
-	if err := o.explain(ctx, tx, lock); err != nil {
+	if err := o.explain(ctx, tx, o.lock()); err != nil {
 		return err
 	}
 	if written, err := o.send(ctx, tx); written || err != nil {
 		return err
 	}
-	// The row is ours, but a guard on the time can have lapsed since it was tested.
-	if err := o.explain(ctx, tx, lock); err != nil {
+	return o.uncounted(ctx, tx)
+}
+
+// uncounted judges a write that counted no row although the row was locked and its guards passed.
+func (o *Op) uncounted(ctx context.Context, tx *conn.Handle) error {
+	// A guard on the time can have lapsed since it was tested.
+	if err := o.explain(ctx, tx, o.lock()); err != nil {
 		return err
 	}
-	if o.plan.Dialect.CountsChanges && o.plan.Version == "" && !o.deletes {
+	if o.plan.Dialect.CountsChanges && o.plan.Version == "" && o.event == shape.Update {
 		return nil // the guards held before and after, so the row matched and has these values
 	}
-	return o.Row.Wrap(errors.New("every guard passes, yet the server wrote nothing: look for a trigger, a rule or a row security policy"))
+	return o.Row.Wrap(fmt.Errorf("every guard passes, yet the server wrote nothing: look at %s", o.plan.Shape.Culprits(o.event)))
+}
+
+// unlocked stands in for [Op.locked] where the engine has no row locks.
+func (o *Op) unlocked(ctx context.Context, h *conn.Handle) error {
+	const tries = 20
+	if o.event == shape.Update && o.plan.Version == "" {
+		if proof, err := o.expect(ctx, h); err != nil || o.landed(ctx, h, proof) == nil && o.explain(ctx, h, dialect.NoLock) == nil {
+			return err // the row has these values already
+		}
+	}
+	for range tries {
+		if written, err := o.send(ctx, h); written || err != nil {
+			return err
+		}
+		if err := o.explain(ctx, h, dialect.NoLock); err != nil {
+			return err
+		}
+	}
+	return Undoable(o.plan)
 }
 
 func (o *Op) send(ctx context.Context, h *conn.Handle) (written bool, err error) {
 	res, err := h.Write(ctx, o.query, o.returned())
-	if err == nil && res.Rows > 1 {
-		err = fmt.Errorf("the statement wrote %d rows: Table.Key is not unique, or the key's type is not its column's", res.Rows)
+	if err == nil && res.Rows > 1 { // its index has just been dropped
+		err = ErrNotUnique
 	}
 	return res.Rows > 0, o.Row.Wrap(undone(ctx, h, res, err))
 }
@@ -105,27 +170,71 @@ func (o *Op) explain(ctx context.Context, h *conn.Handle, lock dialect.LockMode)
 	case err != nil:
 		return o.Row.Wrap(err)
 	case n == 0:
-		return NotFound(o.Row)
+		return Missing(ctx, h, o.plan, o.Row, lock)
+	case n > 1:
+		return o.Row.Wrap(ErrNotUnique)
 	}
 	return e.Verdict(o.Row)
 }
 
+// Missing returns the error for a row that a read of p, which took lock, has not found.
+func Missing(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID, lock dialect.LockMode) error {
+	if err := catalog.Confirm(ctx, h, p); err != nil {
+		return err
+	}
+	if !p.Shape.RowSecurity || lock == dialect.NoLock {
+		return NotFound(row)
+	}
+	// A lock is granted only on rows that may be updated. The second try tells those from one that has just been inserted.
+	for _, lock := range []dialect.LockMode{dialect.NoLock, lock} {
+		n, err := count(ctx, h, p, row, p.Dialect.Locks[lock])
+		if err != nil {
+			return row.Wrap(err)
+		} else if (n == 0) == (lock == dialect.NoLock) {
+			return NotFound(row)
+		}
+	}
+	return row.Wrap(fmt.Errorf("this account may read the row and not change it, because of %s", p.Shape.Security()))
+}
+
+// count returns how many rows within the scope have the key.
+func count(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID, suffix string) (int64, error) {
+	return h.Read(ctx, p.Where(p.From(p.New().SQL("SELECT 1")), row).SQL(suffix).Query(), conn.Into(new(int64)))
+}
+
 // readsBack reports whether Returning needs a statement of its own.
-func (o *Op) readsBack() bool { return len(o.plan.Returning) > 0 && !o.plan.Dialect.Returning }
+func (o *Op) readsBack() bool {
+	p := o.plan
+	return len(p.Returning) > 0 && (!p.Returns(o.event) || o.event != shape.Delete && p.Effects(o.event)&shape.Follows != 0)
+}
 
 // returned scans the write's own RETURNING, if it has one.
 func (o *Op) returned() func(conn.Row) error {
-	if len(o.plan.Returning) == 0 || o.readsBack() {
+	if len(o.plan.Returning) == 0 || !o.plan.Returns(o.event) {
 		return nil
 	}
-	return conn.Into(o.plan.Targets...)
+	return conn.Into(o.plan.Targets()...)
 }
 
-// readBack scans the Returning columns of a row that tx has locked.
-func (o *Op) readBack(ctx context.Context, tx *conn.Handle, row stmt.RowID) error {
-	n, err := tx.Read(ctx, o.plan.ReadBack(row), conn.Into(o.plan.Targets...))
-	if err == nil && n == 0 {
-		return NotFound(row)
+// readBack scans the Returning columns of the row that tx has updated, if the write could not return them as they are now.
+func (o *Op) readBack(ctx context.Context, tx *conn.Handle) error {
+	if !o.readsBack() || o.event == shape.Delete {
+		return nil
 	}
-	return row.Wrap(err)
+	scopes := []*stmt.Plan{o.plan.Unscoped()} // the write may have moved the row out of the scope
+	if !scopes[0].Unique() {
+		scopes = []*stmt.Plan{o.plan.Lasting(), scopes[0]}
+	}
+	for _, p := range scopes {
+		switch n, err := tx.Read(ctx, p.ReadBack(o.Row), conn.Into(p.Targets()...)); {
+		case err != nil || n == 1:
+			return o.Row.Wrap(err)
+		case n > 1:
+			return o.Row.Wrap(ErrNotUnique)
+		}
+	}
+	if o.plan.Returns(o.event) && o.plan.Effects(o.event)&shape.Replaces == 0 {
+		return nil // it has left the view, and RETURNING had the last sight of it
+	}
+	return o.Row.Wrap(errors.New("after the write the row is no longer to be found by its key, so its columns cannot be returned"))
 }

@@ -2,17 +2,21 @@
 // every mechanism that writes to a user's table.
 //
 // [Update], [Delete], [Insert] and [UpdateAll] each build an [Op], and send
-// nothing. An Op is one statement unless the server refuses it, or cannot return
-// columns from a write.
+// nothing. On a plain table an Op is one statement, unless the server refuses it or
+// cannot return columns from a write. Where the table's row count cannot be trusted,
+// the write runs in a transaction or a savepoint, is checked, and is undone unless it
+// is what was asked.
 package write
 
 import (
 	"cmp"
 	"context"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -30,26 +34,40 @@ func Plan[T stmt.Definition[C], C stmt.AnyClause](h *conn.Handle, table T, op st
 	if err = cmp.Or(err, h.Err()); err != nil {
 		return &stmt.Plan{Err: err}
 	}
-	return stmt.NewPlan(h.Dialect(), t, op, accept, clauses)
+	return NewPlan(h, t, op, accept, clauses)
+}
+
+// NewPlan is [Plan] for a table and a handle that have been checked.
+func NewPlan[C stmt.AnyClause](h *conn.Handle, t stmt.Table, op string, accept stmt.Kind, clauses []C) *stmt.Plan {
+	p := stmt.NewPlan(h.Dialect(), t, op, accept, clauses)
+	p.Shape = catalog.Known(h, p) // most likely the statement is then built only once
+	return p
 }
 
 // Op is a write that has been built and not sent.
 type Op struct {
-	Err  error      // why it could not be built, which running it returns
+	Err  error      // why it cannot be built for any table, which running it returns
 	Row  stmt.RowID // of an [Update] or a [Delete]
 	Rows int64      // how many rows an [UpdateAll] changed, once it has run
 
-	plan    *stmt.Plan
-	query   stmt.Query
-	deletes bool
-	attempt func(*Op, context.Context, *conn.Handle) error
+	// Internal is set if only a mechanism has asked for the Returning columns. To fail to
+	// read them may then cost a transaction of the caller's, which saves a savepoint.
+	Internal bool
+
+	plan     *stmt.Plan
+	event    shape.Event
+	build    func(*Op) stmt.Query
+	query    stmt.Query
+	builtFor *shape.Table
+	attempt  func(*Op, context.Context, *conn.Handle) error
 }
 
-// build makes o's statement, unless its plan or its key is wrong.
-func (o *Op) build(query func() stmt.Query) *Op {
+// check builds o's statement, unless its plan or its key is wrong.
+func (o *Op) check() *Op {
 	if o.Err = cmp.Or(o.plan.Err, o.Err); o.Err == nil {
-		o.query = query()
-		o.Err = o.plan.Wrap(o.query.Err)
+		if o.query, o.builtFor = o.build(o), o.plan.Shape; !errs.Has[shape.Misfit](o.query.Err) {
+			o.Err = o.plan.Wrap(o.query.Err)
+		}
 	}
 	return o
 }
@@ -61,36 +79,55 @@ func (o *Op) Do(ctx context.Context, h *conn.Handle, name string) error {
 	}
 	var out conn.Outcome
 	return h.Report(ctx, conn.Operation{Name: name, Table: o.plan.String()}, &out, func(ctx context.Context) error {
-		return o.run(ctx, h, &out)
+		return conn.Retry(ctx, h, &out, func() error {
+			if err := o.plan.Ready(); err != nil {
+				return err
+			}
+			return catalog.Use(ctx, h, o.plan, catalog.WriteFirst, func() error { return o.run(ctx, h) })
+		})
 	})
 }
 
-// Run runs o as a step of an operation that its caller reports.
+// Run runs o as a step of an operation that its caller reports, within [catalog.Use].
 func (o *Op) Run(ctx context.Context, h *conn.Handle) error {
 	if err := cmp.Or(o.Err, h.Err()); err != nil {
 		return err
 	}
-	return o.run(ctx, h, nil)
+	return conn.Retry(ctx, h, nil, func() error { return o.run(ctx, h) })
 }
 
-func (o *Op) run(ctx context.Context, h *conn.Handle, out *conn.Outcome) error {
-	return conn.Retry(ctx, h, out, func() error {
-		if err := o.plan.Ready(); err != nil {
-			return err
-		}
-		return o.attempt(o, ctx, h)
-	})
-}
-
-// UpdateAll changes the rows that pass the guards of p.
-func UpdateAll(p *stmt.Plan) *Op { return (&Op{plan: p, attempt: (*Op).updateAll}).build(p.UpdateAll) }
-
-func (o *Op) updateAll(ctx context.Context, h *conn.Handle) error {
-	res, err := h.Write(ctx, o.query, nil)
-	if o.Rows = res.Rows; err != nil || res.Rows > 0 {
-		return o.plan.Wrap(err)
+func (o *Op) run(ctx context.Context, h *conn.Handle) error {
+	p := o.plan
+	if err := p.Ready(); err != nil {
+		return err
 	}
-	return CheckExternal(ctx, h, o.plan)
+	if o.builtFor != p.Shape {
+		o.query, o.builtFor = o.build(o), p.Shape
+	}
+	if o.query.Err != nil {
+		return p.Wrap(o.query.Err)
+	}
+	// Without transactions, only one statement on one row that nothing else follows is all or nothing.
+	if p.Shape.Engine != "" && (h.InTx() || len(p.Returning) > 0 || len(p.External) > 0 || p.Effects(o.event) != 0 || !p.Shape.Stores()) {
+		return Undoable(p)
+	}
+	return o.attempt(o, ctx, h)
+}
+
+// Undoable refuses a table that cannot take part in a transaction.
+func Undoable(p *stmt.Plan) error {
+	if p.Shape.Engine == "" {
+		return nil
+	}
+	return p.Wrap(errs.Unsupported("engine %s has no transactions or row locks, which this call needs: use InnoDB", errs.ShowName(p.Shape.Engine)))
+}
+
+// Lockable refuses a table in which a row lock would protect nothing.
+func Lockable(p *stmt.Plan) error {
+	if p.Shape.Unlockable {
+		return p.Wrap(errs.Unsupported("the rows of this view cannot be locked: use the table that holds them"))
+	}
+	return Undoable(p)
 }
 
 // CheckExternal returns the refusal of the first external guard of p that does
@@ -112,9 +149,12 @@ func CheckExternal(ctx context.Context, h *conn.Handle, p *stmt.Plan) error {
 }
 
 // together runs several statements so that they take effect together or not
-// at all: in a transaction, which [Op.run] retries, or else in a savepoint.
-func together(ctx context.Context, h *conn.Handle, fn conn.TxFunc) error {
-	return h.Transact(ctx, conn.TxOptions{Attempts: 1}, fn)
+// at all: in a transaction, which [Op.Do] retries, or else in a savepoint.
+func (o *Op) together(ctx context.Context, h *conn.Handle, fn conn.TxFunc) error {
+	if err := Undoable(o.plan); err != nil {
+		return err
+	}
+	return conn.Privately(ctx, h, conn.TxOptions{Attempts: 1}, fn)
 }
 
 // undone keeps the promise that an error means no write, for an error that

@@ -1,0 +1,304 @@
+package shape
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// number is an exact decimal: digits, times ten to the power exp. digits neither starts nor ends with 0.
+type number struct {
+	negative bool
+	digits   string
+	exp      int
+}
+
+var numeral = regexp.MustCompile(`^([-+]?)(\d*)\.?(\d*)(?:[eE]([-+]?\d{1,5}))?$`)
+
+func parseNumber(text string) (number, bool) {
+	text = strings.TrimSpace(text)
+	if text == "" || text[0] > '9' {
+		return number{}, false
+	}
+	m := numeral.FindStringSubmatch(text)
+	if m == nil || m[2]+m[3] == "" {
+		return number{}, false
+	}
+	exp, _ := strconv.Atoi(m[4]) // 0 if there is none
+	all := strings.TrimLeft(m[2]+m[3], "0")
+	digits := strings.TrimRight(all, "0")
+	if digits == "" {
+		return number{}, true
+	}
+	return number{m[1] == "-", digits, exp - len(m[3]) + len(all) - len(digits)}, true
+}
+
+// IsNumeral reports whether text is a number in decimal notation.
+func IsNumeral(text string) bool {
+	_, ok := parseNumber(text)
+	return ok
+}
+
+// scale and whole count the digits after and before the point.
+func (n number) scale() int { return max(-n.exp, 0) }
+func (n number) whole() int { return max(len(n.digits)+n.exp, 0) }
+
+func (n number) String() string {
+	text := n.digits + strings.Repeat("0", max(n.exp, 0))
+	text = strings.Repeat("0", max(n.scale()+1-len(text), 0)) + text
+	if at := len(text) - n.scale(); n.scale() > 0 {
+		text = text[:at] + "." + text[at:]
+	}
+	if n.negative {
+		return "-" + text
+	}
+	return text
+}
+
+// numeralOf returns the decimal text of a value that [reduce] gave, if it can stand for a number.
+func numeralOf(v any) (string, bool) {
+	switch v := v.(type) {
+	case int64:
+		return strconv.FormatInt(v, 10), true
+	case uint64:
+		return strconv.FormatUint(v, 10), true
+	case time.Duration:
+		return strconv.FormatInt(int64(v), 10), true
+	case float32:
+		return strconv.FormatFloat(float64(v), 'f', -1, 32), true
+	case float64:
+		if v == math.Trunc(v) && math.Abs(v) <= 1<<64 { // its shortest digits could be another integer's
+			return strconv.FormatFloat(v, 'f', 0, 64), true
+		}
+		return strconv.FormatFloat(v, 'f', -1, 64), true
+	case bool:
+		if v {
+			return "1", true
+		}
+		return "0", true
+	case string:
+		return v, true
+	case []byte:
+		return string(v), true
+	}
+	return "", false
+}
+
+var (
+	errNotNumber = errors.New("it is not a number")
+	errRange     = errors.New("it is out of range")
+	errFraction  = errors.New("it has a fraction")
+)
+
+func (c *Column) bindNumber(v any, use Use) (Bound, error) {
+	if n, ok := v.(int64); ok && c.Class == Integer && (use <= Compare && c.holds(n) || use == Add && n == int64(int32(n))) {
+		return Bound{Value: v, Fit: Exact}, nil
+	}
+	text, ok := numeralOf(v)
+	_, isTime := v.(time.Time)
+	switch {
+	case foreign(v), isTime && c.Dialect.TimeAsText: // the driver can be told to store times as integers
+		return Bound{}, errForeign
+	case !ok:
+		return Bound{}, errNotNumber
+	}
+	n, ok := parseNumber(text)
+	switch {
+	case !ok:
+		return c.bindNonFinite(text)
+	case c.Class == Float:
+		return c.bindFloat(v, n, use)
+	case c.Class == Integer:
+		return c.bindInteger(v, n, use)
+	}
+	return c.bindDecimal(v, n, use)
+}
+
+func (c *Column) bindNonFinite(text string) (Bound, error) {
+	f, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	switch {
+	case err != nil || !math.IsNaN(f) && !math.IsInf(f, 0) || c.Class == Integer:
+	case c.Dialect.TypedArgs:
+		return Bound{Value: strings.Replace(fmt.Sprint(f), "Inf", "Infinity", 1)}, nil
+	case c.Dialect.FloatDecimals && !math.IsNaN(f):
+		return Bound{Value: f}, nil
+	}
+	return Bound{}, errNotNumber
+}
+
+// holds reports whether an Integer column can hold n.
+func (c *Column) holds(n int64) bool {
+	switch {
+	case c.Type == "year": // which takes 1 to 99 for years of two centuries
+		return n == 0 || n >= 1901 && n <= 2155
+	case c.Unsigned:
+		return n >= 0 && (c.Size == 64 || n>>c.Size == 0)
+	}
+	return n>>(c.Size-1) == 0 || n>>(c.Size-1) == -1
+}
+
+func (c *Column) bindInteger(v any, n number, use Use) (Bound, error) {
+	fit := Exact
+	if text, ok := v.(string); ok && text != n.String() {
+		fit = Respelt
+	}
+	small, err := strconv.ParseInt(n.String(), 10, 64)
+	isSmall := err == nil
+	large, err := strconv.ParseUint(n.String(), 10, 64)
+	switch {
+	case use <= Compare && isSmall && c.holds(small), use == Add && isSmall && (small == int64(int32(small)) || !c.Dialect.TypedArgs):
+		return Bound{Value: small, Fit: fit}, nil
+	case use <= Compare && err == nil && c.Unsigned && c.Size == 64:
+		return Bound{Value: large, Fit: fit}, nil
+	case use == Compare && c.Type == "year" && n.whole() <= 2 && !n.negative:
+		return Bound{}, errors.New("write the year with four digits")
+	case use == Compare || use == Term:
+	case n.scale() > 0:
+		return Bound{}, errFraction
+	case use == Store || c.Dialect.FloatDecimals:
+		return Bound{}, errRange
+	}
+	return c.exactly(n, use)
+}
+
+func (c *Column) bindDecimal(v any, n number, use Use) (Bound, error) {
+	if use == Store && c.Size > 0 && (n.digits != "" && len(n.digits)+n.exp > c.Size-c.Scale || c.Unsigned && n.negative) {
+		return Bound{}, errRange
+	}
+	b, err := c.exactly(n, use)
+	if use != Store {
+		return b, err
+	}
+	if !c.Dialect.FloatDecimals {
+		b, err = Bound{Value: n.String()}, nil
+	}
+	if b.Side == 0 && (n.digits == "" || -n.exp <= c.Scale) {
+		b.Fit = Respelt
+		if _, ok := v.(int64); ok {
+			b.Fit = Exact
+		}
+	}
+	return b, err
+}
+
+// exactly binds n so that the server loses none of its digits, whatever the column holds.
+func (c *Column) exactly(n number, use Use) (Bound, error) {
+	switch d := c.Dialect; {
+	case d.TypedArgs:
+		return Bound{Value: n.String(), Cast: "{v}::numeric"}, nil
+	case d.FloatDecimals:
+		return nearest(n, use)
+	}
+	// Text would be compared and added in floating point. Few scales make few statements.
+	const digits, mostScale = 65, 30
+	scale := min(max((n.scale()+9)/10*10, 10), digits-n.whole())
+	if scale < n.scale() || scale > mostScale && c.Scale <= mostScale && use != Compare {
+		return Bound{}, fmt.Errorf("the server computes with at most %d digits, %d of them after the point", digits, mostScale)
+	}
+	if scale > mostScale { // MySQL's limit, and MariaDB's columns go further than its casts need to
+		return Bound{Value: number{n.negative, n.digits[:max(len(n.digits)-n.scale()+mostScale, 0)], -mostScale}.String(),
+			Cast: "CAST({v} AS DECIMAL(65,30))", Side: map[bool]int{false: 1, true: -1}[n.negative]}, nil
+	}
+	return Bound{Value: n.String(), Cast: "CAST({v} AS DECIMAL(65," + strconv.Itoa(scale) + "))"}, nil
+}
+
+// nearest binds n for a server that has only integers and floats. A float stands for its shortest digits.
+func nearest(n number, use Use) (Bound, error) {
+	text := n.String()
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return Bound{Value: whole}, nil
+	}
+	f, err := strconv.ParseFloat(text, 64)
+	if err != nil && use != Compare {
+		return Bound{}, errRange
+	} else if err != nil {
+		return Bound{Value: f}, nil
+	}
+	shortest, _ := numeralOf(f)
+	given, _ := new(big.Rat).SetString(text)
+	sent, _ := new(big.Rat).SetString(shortest)
+	return Bound{Value: f, Side: given.Cmp(sent)}, nil
+}
+
+// bindFloat rounds to the column's precision, so that a value equals the one that it was stored as.
+func (c *Column) bindFloat(v any, n number, use Use) (Bound, error) {
+	f, err := strconv.ParseFloat(n.String(), 64)
+	given, isDouble := v.(float64)
+	single, isSingle := v.(float32)
+	switch {
+	case isDouble:
+		f = given
+	case isSingle && !c.Dialect.TypedArgs:
+		f = float64(single)
+	}
+	tooLarge := c.Size == 32 && math.IsInf(float64(float32(f)), 0)
+	switch {
+	case err != nil, use == Store && (tooLarge || c.Unsigned && f < 0):
+		return Bound{}, errRange
+	case (use >= Add || tooLarge) && c.Dialect.TypedArgs:
+		return Bound{Value: f, Cast: "{v}::float8"}, nil
+	case c.Size == 32 && use <= Compare && !tooLarge:
+		return Bound{Value: float64(float32(f))}, nil
+	case c.Scale == Unscaled && (isDouble || isSingle) && (f != 0 || !math.Signbit(f)):
+		return Bound{Value: f, Fit: Exact}, nil
+	}
+	return Bound{Value: f}, nil
+}
+
+func bindBool(v any) (Bound, error) {
+	switch v.(type) {
+	case bool:
+		return Bound{Value: v, Fit: Exact}, nil
+	case string:
+		return Bound{Value: v}, nil
+	}
+	switch text, _ := numeralOf(v); {
+	case foreign(v):
+		return Bound{}, errForeign
+	case text == "0" || text == "1":
+		return Bound{Value: text == "1", Fit: Exact}, nil
+	}
+	return Bound{}, errors.New("it is neither true nor false")
+}
+
+// bindBits takes a number for its binary digits. MySQL would store the bytes of its text.
+func (c *Column) bindBits(v any, use Use) (Bound, error) {
+	bits, fit := new(big.Int), Exact
+	switch x := v.(type) {
+	case octets:
+		bits, fit = bits.SetBytes(x), Respelt
+	case []byte:
+		if c.Dialect.TypedArgs {
+			return Bound{Value: string(x)}, nil
+		}
+		bits, fit = bits.SetBytes(x), Respelt
+	case string:
+		if c.Dialect.TypedArgs {
+			return Bound{Value: v}, nil
+		}
+		bits, fit = bits.SetBytes([]byte(x)), Respelt // as a string field reads the column
+	default:
+		text, _ := numeralOf(v)
+		if _, ok := bits.SetString(text, 10); foreign(v) {
+			return Bound{}, errForeign
+		} else if !ok {
+			return Bound{}, errors.New("it is not a whole number")
+		}
+	}
+	switch fits := bits.Sign() >= 0 && (bits.BitLen() <= c.Size || c.Size == 0); {
+	case !fits && (use == Store || c.Dialect.TypedArgs):
+		return Bound{}, errRange
+	case c.Dialect.TypedArgs:
+		return Bound{Value: fmt.Sprintf("%0*b", c.Size, bits), Fit: fit}, nil
+	case bits.IsInt64():
+		return Bound{Value: bits.Int64(), Fit: fit}, nil
+	case bits.IsUint64():
+		return Bound{Value: bits.Uint64(), Fit: fit}, nil
+	}
+	return Bound{}, errRange
+}

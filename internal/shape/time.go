@@ -1,0 +1,149 @@
+package shape
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var errNotTime = errors.New("it is not a time")
+
+func (c *Column) bindTime(v any, use Use) (Bound, error) {
+	if b, ok := v.([]byte); ok {
+		v = string(b)
+	}
+	switch x := v.(type) {
+	case time.Time:
+		return c.bindMoment(x, use)
+	case string:
+		return c.bindTimeText(x, use)
+	}
+	if foreign(v) {
+		return Bound{}, errForeign
+	}
+	return Bound{}, errNotTime
+}
+
+var wallClock = regexp.MustCompile(`^\d{4}-\d\d?-\d\d?([ T]\d\d?:\d\d?(:\d\d?(\.\d*)?)?)?$`)
+
+// bindTimeText keeps MySQL from taking other text for the zero date, and a column
+// without a zone from dropping one.
+func (c *Column) bindTimeText(text string, use Use) (Bound, error) {
+	at, err := time.Parse(time.RFC3339Nano, strings.Replace(strings.TrimSpace(text), " ", "T", 1))
+	switch {
+	case err == nil:
+		b, err := c.bindMoment(at, use)
+		b.Fit = Unsure
+		return b, err
+	case !c.Dialect.TypedArgs && !wallClock.MatchString(strings.TrimSpace(text)):
+		return Bound{}, fmt.Errorf("%w: write it as 2006-01-02 15:04:05", errNotTime)
+	}
+	return Bound{Value: text}, nil
+}
+
+func (c *Column) bindMoment(at time.Time, use Use) (Bound, error) {
+	there := at
+	if c.Zone != nil {
+		there = at.In(c.Zone)
+	}
+	switch {
+	case c.Class != Date:
+		if at.IsZero() && use == Compare && !c.Dialect.TypedArgs { // the driver would send a date that MySQL refuses
+			return Bound{Value: "0001-01-01"}, nil
+		}
+		return Bound{Value: there}, nil
+	case at.IsZero() && use == Store:
+		return Bound{Value: at}, nil
+	case midnight(at): // a date where it was made
+		return c.day(at), nil
+	case midnight(there): // a date that was read, and then moved to another zone
+		return c.day(there), nil
+	case use == Compare && c.Dialect.TypedArgs:
+		return Bound{Value: at, Cast: "{v}::timestamp"}, nil // pgx would drop the time of day
+	}
+	return Bound{Value: at}, nil
+}
+
+func (c *Column) day(at time.Time) Bound {
+	if c.Dialect.TypedArgs {
+		return Bound{Value: at}
+	}
+	return Bound{Value: at.Format(time.DateOnly)}
+}
+
+func midnight(at time.Time) bool {
+	h, m, s := at.Clock()
+	return h == 0 && m == 0 && s == 0 && at.Nanosecond() == 0
+}
+
+// Rounded returns v cut to the precision of a column of times, so that it is stored as
+// it is. It returns any other value unchanged.
+func (c *Column) Rounded(v any) any {
+	plain, _ := reduce(v) // binding it reports the error
+	at, ok := plain.(time.Time)
+	switch {
+	case !ok || c == nil || !c.Temporal():
+		return v
+	case c.Class == Date:
+		return time.Date(at.Year(), at.Month(), at.Day(), 0, 0, 0, 0, at.Location())
+	}
+	unit := time.Second
+	for range min(c.Scale, 6) {
+		unit /= 10
+	}
+	return at.Truncate(unit)
+}
+
+var clock = regexp.MustCompile(`^-?(\d+ )?\d+:\d\d?(:\d\d?(\.\d*)?)?$`)
+
+func (c *Column) bindSpan(v any, use Use) (Bound, error) {
+	switch x := v.(type) {
+	case time.Duration:
+		sign, d := "", x.Abs()
+		if x < 0 {
+			sign = "-"
+		}
+		b := Bound{Value: fmt.Sprintf("%s%02d:%02d:%02d.%06d", sign, d/time.Hour, d/time.Minute%60, d/time.Second%60, d/time.Microsecond%1e6)}
+		if use >= Add {
+			b.Cast = "{v}::interval"
+		}
+		return b, nil
+	case []byte:
+		return c.bindSpan(string(x), use)
+	case string:
+		if c.Dialect.TypedArgs || clock.MatchString(strings.TrimSpace(x)) {
+			return Bound{Value: v}, nil
+		}
+	case time.Time:
+		return Bound{}, errForeign
+	}
+	if foreign(v) {
+		return Bound{}, errForeign
+	}
+	return Bound{}, errors.New("it is neither a time.Duration nor a time such as 15:04:05")
+}
+
+var spanPart = regexp.MustCompile(`([-+]?\d+) (year|mon|day)s? ?|([-+]?)(\d+):(\d+):([\d.]+)`)
+
+// parseSpan reads a time of day or an interval. As in pgx, a month has 30 days.
+func parseSpan(text string) (time.Duration, error) {
+	if text == "" || spanPart.ReplaceAllString(text, "") != "" {
+		return 0, fmt.Errorf("%q is not a duration", text)
+	}
+	var sum time.Duration
+	for _, m := range spanPart.FindAllStringSubmatch(text, -1) {
+		part := m[3] + m[4] + "h" + m[5] + "m" + m[6] + "s"
+		if n, err := strconv.Atoi(m[1]); err == nil {
+			part = strconv.Itoa(n*24*map[string]int{"year": 360, "mon": 30, "day": 1}[m[2]]) + "h"
+		}
+		d, err := time.ParseDuration(part)
+		if err != nil {
+			return 0, err
+		}
+		sum += d
+	}
+	return sum, nil
+}

@@ -1,0 +1,160 @@
+package stmt
+
+import (
+	"encoding/hex"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
+)
+
+// column returns the column of b's table that has the name. It returns nil if nothing is
+// known of the table, and also fails the statement if the table is known to lack it.
+func (b *Builder) column(name string) *shape.Column {
+	c := b.shape.Column(name)
+	if c == nil && b.shape != nil && !b.shape.Blind {
+		b.Fail(b.Dialect.CheckName(name))
+		b.Fail(shape.Misfit{Err: fmt.Errorf("column %s does not exist", errs.ShowName(name))})
+	}
+	return c
+}
+
+// bind returns v in the form that c wants for the use.
+func (b *Builder) bind(c *shape.Column, v any, use shape.Use) shape.Bound {
+	bound, err := c.Bind(v, use)
+	b.Fail(err)
+	return bound
+}
+
+func (b *Builder) bound(v shape.Bound) *Builder {
+	if v.Cast == "" {
+		return b.Arg(v.Value)
+	}
+	return b.Fill(v.Cast, "", v.Value)
+}
+
+// Operand appends v as it is compared with column.
+func (b *Builder) Operand(column string, v any) *Builder {
+	return b.value(b.column(column), v, shape.Compare)
+}
+
+// among appends the test that column equals one of values. The lists of a service come in every
+// length, and servers keep each distinct statement, so the text varies little with the length.
+func (b *Builder) among(column string, values []any) *Builder {
+	c := b.column(column)
+	if slices.ContainsFunc(values, func(v any) bool { return Is[Expr](v) || b.textTime(v) }) {
+		b.SQL("(")
+		for i, v := range values {
+			b.Sep(i, " OR ").compare(column, Equal, v)
+		}
+		return b.SQL(")")
+	}
+	list, cast := make([]shape.Bound, 0, len(values)), ""
+	for _, v := range values {
+		if bound := b.bind(c, v, shape.Compare); bound.Side == 0 {
+			list, cast = append(list, bound), max(cast, bound.Cast)
+		}
+	}
+	if len(list) == 0 {
+		return b.never(column)
+	}
+	b.Name(column)
+	if b.Dialect.Arrays && c != nil && c.Class != shape.Array && c.Type != "box" { // whose arrays have no commas
+		if literal, ok := arrayOf(list); ok {
+			if cast != "" {
+				cast += "[]"
+			}
+			return b.SQL(" = ANY(").bound(shape.Bound{Value: literal, Cast: cast}).SQL(")")
+		}
+	}
+	n := len(list)
+	if b.Dialect.NumberedArgs || cast != "" {
+		n = padded(n)
+	}
+	b.SQL(" IN (")
+	for i := range n {
+		b.Sep(i, ", ").bound(list[min(i, len(list)-1)])
+	}
+	return b.SQL(")")
+}
+
+// never appends a test that fails, and that is still an error for a misspelt column.
+func (b *Builder) never(column string) *Builder {
+	return b.SQL("(").Name(column).SQL(" IS NULL AND 1 = 0)")
+}
+
+// padded returns the length to which a list of n items is filled up, by repeating the last.
+func padded(n int) int {
+	const few, many = 4, 1024
+	switch {
+	case n <= few:
+		return n
+	case n <= many:
+		return 1 << bits.Len(uint(n-1))
+	}
+	return max(n, min((n+many-1)/many*many, MaxArgs-2*many))
+}
+
+// ArrayItem returns text as an item of a PostgreSQL array.
+func ArrayItem(text string) string { return `"` + arrayEscapes.Replace(text) + `"` }
+
+var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// arrayOf returns the literal of a PostgreSQL array, unless only the driver can write one of the values.
+func arrayOf(list []shape.Bound) (string, bool) {
+	items := make([]string, len(list))
+	for i, bound := range list {
+		switch v := bound.Value.(type) {
+		case int64, float64, bool:
+			items[i] = fmt.Sprint(v)
+		case string:
+			items[i] = ArrayItem(v)
+		case []byte:
+			items[i] = ArrayItem(`\x` + hex.EncodeToString(v))
+		case time.Time:
+			items[i] = v.Format("2006-01-02T15:04:05.999999Z07:00:00")
+		default:
+			return "", false
+		}
+	}
+	return "{" + strings.Join(items, ",") + "}", true
+}
+
+// KeyIn appends the test that columns equal one of keys, which is not empty.
+func (b *Builder) KeyIn(columns []string, keys [][]any) *Builder {
+	if len(columns) == 1 && !b.textTime(keys[0][0]) {
+		return b.among(columns[0], slices.Concat(keys...))
+	}
+	n := len(keys)
+	if b.Dialect.NumberedArgs && padded(n)*len(columns) < MaxArgs/2 {
+		n = padded(n)
+	}
+	b.SQL("(").Names(columns).SQL(") IN (")
+	for i := range n {
+		b.Sep(i, ", ").SQL("(")
+		for j, v := range keys[min(i, len(keys)-1)] {
+			bound := b.bind(b.column(columns[j]), v, shape.Compare)
+			if bound.Side != 0 {
+				bound.Value = nil
+			}
+			b.Sep(j, ", ").bound(bound)
+		}
+		b.SQL(")")
+	}
+	return b.SQL(")")
+}
+
+// Bound returns the key of row as it is sent, in which other spellings of a key are mostly alike.
+func (p *Plan) Bound(row RowID) []any {
+	values := slices.Clone(row.Values)
+	for i, v := range values {
+		if bound, err := p.Shape.Column(p.Key[i]).Bind(v, shape.Compare); err == nil && bound.Side == 0 {
+			values[i] = bound.Value
+		}
+	}
+	return values
+}

@@ -1,0 +1,77 @@
+package stmt
+
+import (
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+)
+
+// A statement is built for one description of its table, and the same name may lead to another
+// table by the time it runs. So it carries a test of what was assumed, and where that
+// fails it finds no row or raises an error. Package catalog then looks again.
+
+// pin appends the tests of p's assumptions, the first after and. It returns the word for any further test.
+func (p *Plan) pin(b *Builder, and string) string {
+	if p.Shape == nil {
+		return and
+	}
+	pin := &p.Shape.Pin
+	if pin.Test != "" {
+		b.SQL(and).Fill(pin.Test, "", pin.Args...)
+		and = " AND "
+	}
+	if p.NeedsZone() {
+		SameZone(b.SQL(and))
+		and = " AND "
+	}
+	if pin.Strict != "" && b.loose {
+		b.SQL(and + insist + pin.Strict + "))")
+		and = " AND "
+	}
+	return and
+}
+
+// insist, then a test and two closing brackets, is true or else an error on MySQL: the sum overflows.
+const insist = "(~0 + (NOT "
+
+// pinned appends what value appends, made to raise an error unless p's assumptions hold.
+// It is for an INSERT that has no WHERE.
+func (p *Plan) pinned(b *Builder, value func()) {
+	b.loose = true // a column that is left out may need a value
+	p.pin(b.SQL("IF("+insist+"(TRUE"), " AND ")
+	b.SQL("))), ")
+	value()
+	b.SQL(", NULL)")
+}
+
+// NeedsZone reports whether p is right only if the session's time zone is the driver's.
+func (p *Plan) NeedsZone() bool { return p.clocked && p.Dialect.SameZone != "" }
+
+// SameZone appends the test of [dialect.Dialect.SameZone].
+func SameZone(b *Builder) *Builder {
+	now := time.Now().Truncate(time.Second)
+	return b.Fill(b.Dialect.SameZone, "", now.Unix(), now)
+}
+
+// New returns an empty Builder that binds values as the columns of p's table want them.
+func (p *Plan) New() *Builder {
+	b := New(p.Dialect)
+	b.shape = p.Shape
+	return b
+}
+
+// verb starts a statement that stores values.
+func (p *Plan) verb(word string) *Builder {
+	if p.Shape == nil {
+		return p.New().SQL(word)
+	}
+	return p.New().SQL(p.Shape.Pin.Prefix).SQL(word).SQL(p.Shape.Pin.Hint)
+}
+
+// ReadLock returns the suffix with which a read sees all that a write would.
+func ReadLock(d *dialect.Dialect) string {
+	if d.WritesPastSnapshot {
+		return d.Locks[dialect.LockUpdate]
+	}
+	return ""
+}

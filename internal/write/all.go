@@ -1,0 +1,92 @@
+package write
+
+import (
+	"context"
+
+	"github.com/rowlatch/rowlatch/internal/catalog"
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
+	"github.com/rowlatch/rowlatch/internal/shape"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+// UpdateAll changes the rows that pass the guards of p.
+func UpdateAll(p *stmt.Plan) *Op {
+	return (&Op{plan: p, event: shape.Update, build: func(o *Op) stmt.Query { return o.plan.UpdateAll() }, attempt: (*Op).updateAll}).check()
+}
+
+func (o *Op) updateAll(ctx context.Context, h *conn.Handle) (err error) {
+	p := o.plan
+	switch effects := p.Effects(shape.Update); {
+	case effects&shape.Replaces != 0:
+		err = o.together(ctx, h, o.oneByOne)
+	case p.Picking() && !identified(p), effects&shape.Skips != 0 && (len(p.External) > 0 || !p.Dialect.RowLocks), p.Shape.Engine != "":
+		err = o.together(ctx, h, o.atOnce)
+	default:
+		err = o.atOnce(ctx, h)
+	}
+	if err != nil {
+		o.Rows = 0
+	}
+	return err
+}
+
+func identified(p *stmt.Plan) bool {
+	_, unique := p.Picks()
+	return unique
+}
+
+func (o *Op) atOnce(ctx context.Context, h *conn.Handle) error {
+	p := o.plan
+	res, err := h.Write(ctx, o.query, nil)
+	switch o.Rows = res.Rows; {
+	case err != nil:
+		return p.Wrap(err)
+	case p.Limit > 0 && res.Rows > int64(p.Limit):
+		return p.Wrap(undone(ctx, h, res, ErrNotUnique))
+	case res.Rows > 0:
+		return nil
+	}
+	if err := CheckExternal(ctx, h, p); err != nil {
+		return err
+	}
+	return catalog.Confirm(ctx, h, p)
+}
+
+// oneByOne locks the rows, and then checks the write to each.
+func (o *Op) oneByOne(ctx context.Context, tx *conn.Handle) error {
+	p, key := o.plan, rowkey.NewReader(o.plan)
+	if err := Lockable(p); err != nil {
+		return err
+	}
+	var keys [][]any
+	b := p.OrderBy(p.Where(p.From(key.Columns(p.New().SQL("SELECT "))), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[dialect.LockUpdate])
+	_, err := tx.Read(ctx, b.Query(), func(r conn.Row) error {
+		err := r.Scan(key.Targets()...)
+		keys = append(keys, key.Values())
+		return err
+	})
+	if o.Rows = 0; err != nil {
+		return p.Wrap(err)
+	}
+	for _, key := range keys {
+		one := Update(p, key)
+		if one.Err != nil {
+			return one.Err
+		}
+		if err := one.checked(ctx, tx); err == nil {
+			o.Rows++
+		} else if kind := errs.KindOf(err); kind == 0 || kind == errs.LockLost { // or else an earlier write has changed it
+			return err
+		}
+	}
+	if len(keys) > 0 {
+		return nil
+	}
+	if err := CheckExternal(ctx, tx, p); err != nil {
+		return err
+	}
+	return catalog.Confirm(ctx, tx, p)
+}
