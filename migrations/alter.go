@@ -8,9 +8,10 @@ import (
 
 	"github.com/pressly/goose/v3"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
-	"github.com/rowlatch/rowlatch/internal/schema"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -24,7 +25,7 @@ type alteration struct {
 	table       stmt.Table
 	lockTimeout time.Duration
 	// plan returns the statements that the table still needs.
-	plan func(*schema.Shape) ([]string, error)
+	plan func(*shape.Table) ([]string, error)
 }
 
 // apply tries the change until it works, or until another instance has done the work.
@@ -43,11 +44,11 @@ func (a alteration) apply(ctx context.Context, h *conn.Handle) error {
 }
 
 func (a alteration) pending(ctx context.Context, h *conn.Handle) ([]string, error) {
-	shape, err := schema.Inspect(ctx, h, a.table.Schema, a.table.Name)
+	s, err := catalog.Read(ctx, h, a.table.Schema, a.table.Name)
 	if err != nil {
 		return nil, err
 	}
-	return a.plan(shape)
+	return a.plan(s)
 }
 
 func (a alteration) change(ctx context.Context, h *conn.Handle) error {

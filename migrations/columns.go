@@ -9,6 +9,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/schema"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // AddColumns adds the table's Version and Token columns, and the
@@ -52,12 +53,12 @@ func Goose(version int64, dialect rowlatch.Dialect, table rowlatch.Table, opts .
 	}
 	a.Mark = schema.Mark(version)
 	up := alteration{a.Table, o.lockTimeout, adding(a)}
-	down := alteration{a.Table, o.lockTimeout, func(s *schema.Shape) ([]string, error) { return a.Marked(s).Down(), nil }}
+	down := alteration{a.Table, o.lockTimeout, func(s *shape.Table) ([]string, error) { return a.Marked(s).Down(), nil }}
 	return goose.NewGoMigration(version, up.forGoose(o.dialect), down.forGoose(o.dialect)), nil
 }
 
-func adding(a schema.Addition) func(*schema.Shape) ([]string, error) {
-	return func(s *schema.Shape) ([]string, error) {
+func adding(a schema.Addition) func(*shape.Table) ([]string, error) {
+	return func(s *shape.Table) ([]string, error) {
 		missing, err := a.Missing(s)
 		return missing.Up(), err
 	}

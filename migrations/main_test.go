@@ -13,8 +13,8 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
@@ -114,7 +114,7 @@ func wantFindings(t *testing.T, p *sql.DB, db *testdb.Target, in, want string) {
 // wantShape checks the columns of accounts, and how many triggers it has.
 func wantShape(t *testing.T, db *testdb.Target, columns string, triggers int) {
 	t.Helper()
-	shape, err := schema.Inspect(t.Context(), handle(db.SQL, db), "", "accounts")
+	shape, err := catalog.Read(t.Context(), handle(db.SQL, db), "", "accounts")
 	must(t, err)
 	var names []string
 	for _, c := range shape.Columns {

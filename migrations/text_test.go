@@ -10,6 +10,7 @@ import (
 	"testing/fstest"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
@@ -80,7 +81,7 @@ func addition(t *testing.T, d *dialect.Dialect) schema.Addition {
 func TestGooseFileForWhatIsMissing(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		createAccounts(t, db, "version BIGINT")
-		shape, err := schema.Inspect(t.Context(), handle(db.SQL, db), "", "accounts")
+		shape, err := catalog.Read(t.Context(), handle(db.SQL, db), "", "accounts")
 		must(t, err)
 		missing, err := addition(t, shape.Dialect).Missing(shape)
 		must(t, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
@@ -54,16 +55,13 @@ func checkTable(ctx context.Context, h *conn.Handle, in string, t schema.Table) 
 		"UPDATE": "UPDATE " + table + " SET " + column + " = NULL WHERE 1 = 0",
 		"DELETE": "DELETE FROM " + table + " WHERE 1 = 0",
 	}
-	shape, err := schema.Inspect(ctx, h, in, t.Name)
+	shape, err := catalog.Read(ctx, h, in, t.Name)
 	if err == nil {
-		f.Columns = slices.DeleteFunc(slices.Clone(t.Columns), func(name string) bool {
-			_, found := shape.Column(name)
-			return found
-		})
+		f.Columns = slices.DeleteFunc(slices.Clone(t.Columns), func(name string) bool { return shape.Column(name) != nil })
 		if len(f.Columns) > 0 {
 			return f, nil
 		}
-	} else if !errors.Is(err, schema.ErrNoTable) && !dialect.Denied.Has(err) {
+	} else if !errors.Is(err, catalog.ErrNoTable) && !dialect.Denied.Has(err) {
 		return f, err
 	}
 	for _, privilege := range schema.Privileges(t.Name) {

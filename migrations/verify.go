@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/schema"
 )
 
@@ -28,10 +29,11 @@ func Verify(ctx context.Context, db *sql.DB, dialect rowlatch.Dialect, table row
 	if err != nil {
 		return err
 	}
-	problems, err := a.Verify(ctx, h)
+	s, err := catalog.Read(ctx, h, a.Table.Schema, a.Table.Name)
 	if err != nil {
 		return a.Table.Wrap(err)
 	}
+	problems := a.Verify(s)
 	for i, problem := range problems {
 		problems[i] = a.Table.Wrap(problem)
 	}

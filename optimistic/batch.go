@@ -5,25 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"runtime"
 	"slices"
 	"time"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/group"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // batch serves some calls for one row with one read and one write.
 type batch[T any] struct {
-	*group.Batch[rowKey, *call[T]]
+	*group.Batch[batchKey, *call[T]]
 	store   *Store[T]
 	request request
 
 	calls   []*member[T] // those without a result, in order
 	held    []held[T]    // results that stand only if this round's write commits
 	final   *T           // the row as that write leaves it
+	last    int64        // the version that the last of those results has
 	outcome conn.Outcome
 }
 
@@ -51,7 +56,8 @@ func (b *batch[T]) run() {
 	defer cancel()
 	for len(b.calls) > 0 {
 		b.outcome.Attempts, b.held = 0, nil
-		b.settle(b.store.contend(ctx, b.calls[0].Value.db, place, &b.outcome, b.round))
+		b.request.db = b.calls[0].Value.db
+		b.settle(b.store.contend(ctx, &b.request, place, &b.outcome, b.round))
 	}
 	// Callers that come straight back then find the row's queue still standing,
 	// and with it the knowledge that the row is contended.
@@ -96,8 +102,8 @@ func (b *batch[T]) round(ctx context.Context, h *conn.Handle, lock dialect.LockM
 		if s.next != nil {
 			o.state, changes, steps = s.next, merge(changes, s.changes), steps+1
 		}
-		if slices.ContainsFunc(s.changes, func(c change) bool { return c.scoping }) {
-			break // only the server can say whether the next call still finds the row
+		if slices.ContainsFunc(s.changes, func(c change) bool { return c.scoping || c.fit == shape.Unsure && !c.temporal() }) || steps > 0 && r.unshared.Load() {
+			break // only the server can say whether the next call still finds the row, and what it finds there
 		}
 	}
 	if steps == 0 {
@@ -105,12 +111,41 @@ func (b *batch[T]) round(ctx context.Context, h *conn.Handle, lock dialect.LockM
 		b.held = nil
 		return nil
 	}
-	b.final = new(T)
-	r.assign(fields(b.final), fields(o.state))
-	if err = r.update(ctx, h, fields(b.final), changes, version, steps); lostRace(err) {
+	if err = b.write(ctx, h, fields(o.state), changes, version, steps); lostRace(err) {
 		b.recall() // now, so that a caller who gives up during the pause gets a definite answer
 	}
 	return err
+}
+
+var errAltered = errors.New("a trigger has changed the row")
+
+// write stores the changes that made state. If a trigger then changes more than times, the
+// callers' results are not those that they would get one by one, and the write is undone.
+func (b *batch[T]) write(ctx context.Context, h *conn.Handle, state reflect.Value, changes []change, version, steps int64) error {
+	r := &b.request
+	b.final, b.last = new(T), version+steps
+	final := fields(b.final)
+	r.assign(final, state)
+	if len(b.held) == 1 || !r.alters(shape.Update) {
+		return r.update(ctx, h, final, changes, version, steps)
+	}
+	checked := func(ctx context.Context, tx *conn.Handle) error {
+		if err := r.update(ctx, tx, final, changes, version, steps); err != nil {
+			return err
+		}
+		for _, c := range r.columns {
+			rounded := slices.ContainsFunc(changes, func(ch change) bool { return ch.column == c && ch.fit != shape.Exact })
+			if !rounded && !c.temporal() && !c.Equal(state, final) {
+				r.unshared.Store(true)
+				return errAltered
+			}
+		}
+		return nil
+	}
+	if h.InTx() {
+		return checked(ctx, h)
+	}
+	return conn.Privately(ctx, h, conn.TxOptions{Attempts: 1}, checked)
 }
 
 // ask has m's caller apply its function to o. It reports false if the caller has
@@ -164,6 +199,11 @@ func (b *batch[T]) settle(err error) {
 		for _, h := range b.held {
 			b.end(h.call, nil, group.ErrEjected)
 		}
+	case errors.Is(err, catalog.ErrMoved), errs.KindOf(err) == 0 && !lostRace(err) && b.request.db.Pool().Contextual():
+		// With its own context, a call may meet another table or other rights.
+		for _, c := range slices.Clone(b.calls) {
+			b.end(c, nil, group.ErrEjected)
+		}
 	case len(b.held) == 1 && !lostRace(err):
 		b.end(b.held[0].call, nil, err)
 	default:
@@ -177,7 +217,7 @@ func (b *batch[T]) settle(err error) {
 // server made of the write.
 func (b *batch[T]) stored(s step[T]) *T {
 	r, final := &b.request, fields(b.final)
-	if s.err == nil && r.versionOf(fields(s.row)) == r.versionOf(final) {
+	if s.err == nil && r.versionOf(fields(s.row)) == b.last {
 		for _, c := range r.columns {
 			if !c.Equal(fields(s.row), final) {
 				c.Copy(fields(s.row), final)

@@ -7,6 +7,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/rowmap"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // With Config.Coalesce, the calls for each row are gathered into batches.
@@ -15,6 +16,19 @@ import (
 // Each function still runs on its caller's goroutine, when the batch offers it
 // the row: a panic or runtime.Goexit unwinds the right stack, and a batch can
 // leave behind a function that does not return.
+
+// batchKey names a row as one description of its table has it.
+type batchKey struct {
+	rowKey
+	table *shape.Table
+}
+
+// shareable reports whether r may be served by statements that are not its own, and have none of its context's values.
+func (r *request) shareable() bool {
+	t := r.table
+	personal := t.Namesakes || t.RowSecurity || t.View || r.plan.Effects(shape.Update) != 0 && t.Unseen == 0
+	return !r.unshared.Load() && !(personal && r.db.Pool().Contextual())
+}
 
 // call is one Update, as its batch sees it.
 type call[T any] struct {
@@ -30,7 +44,7 @@ type call[T any] struct {
 }
 
 // member is a call's request. It is sent while the call's change is part of a state that may commit.
-type member[T any] = group.Request[rowKey, *call[T]]
+type member[T any] = group.Request[batchKey, *call[T]]
 
 // offer is the row as the functions so far have left it. Nobody modifies state.
 type offer[T any] struct {
@@ -49,10 +63,11 @@ type step[T any] struct {
 // updateInBatch runs fn as part of a batch. After [group.ErrEjected] nothing was written for it.
 func (s *Store[T]) updateInBatch(ctx context.Context, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) (*T, error) {
 	start, c := time.Now(), &call[T]{ctx: ctx, db: r.db, offers: make(chan offer[T], 1), steps: make(chan step[T], 1)}
-	m, opened := s.batches.Submit(ctx, id, 1, c)
+	m, opened := s.batches.Submit(ctx, batchKey{id, r.table}, 1, c)
 	defer m.Leave() // fn may not return
 	if opened != nil {
 		b := &batch[T]{Batch: opened, store: s, request: *r}
+		b.request.plan = r.plan.With()
 		b.request.row.Values = rowmap.Clone(r.row.Values).([]any) // the caller may leave, and reuse its key
 		go b.run()
 	}
@@ -83,7 +98,7 @@ func apply[T any](r *request, o offer[T], fn func(*T) error) step[T] {
 	before, after := fields(o.state), fields(row)
 	r.copy(after, before)
 	if err := fn(row); err != nil {
-		return step[T]{err: err}
+		return step[T]{err: final{err}}
 	}
 	changes, err := r.changes(before, after, o.sources)
 	if err != nil || len(changes) == 0 {
@@ -92,7 +107,7 @@ func apply[T any](r *request, o offer[T], fn func(*T) error) step[T] {
 	next := new(T)
 	r.assign(fields(next), before)
 	for i := range changes {
-		if err := changes[i].detach(fields(next), after, o.sources); err != nil {
+		if err := changes[i].detach(fields(next), after); err != nil {
 			return step[T]{err: r.row.Wrap(err)}
 		}
 	}

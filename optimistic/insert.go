@@ -9,21 +9,23 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
-	"github.com/rowlatch/rowlatch/internal/rowmap"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
 
-// Insert adds row at version 1, or returns [rowlatch.ErrExists]. It takes the
-// clauses of [rowlatch.Table.Insert], and a Set takes the place of its column's
-// field.
+// Insert adds row, or returns [rowlatch.ErrExists]. It takes the clauses of
+// [rowlatch.Table.Insert], and chooses the first version as that does. A Set takes
+// the place of its column's field.
 //
-// These are left to the server's default: a zero single-column key, readonly
-// fields, zero omitempty fields, zero times, and values that are NULL. On
-// success row has them as stored. On any error it is unchanged.
+// These are left to the server's default: a zero single-column key, generated
+// columns, readonly fields, zero fields that are omitempty or that the server
+// numbers, zero times, and values that are NULL. On success row has them as stored.
+// On any error it is unchanged.
 //
 // So a nil or invalid field means "not set". To store NULL in a column that has
 // a default, pass rowlatch.Set(column, nil).
@@ -35,7 +37,9 @@ func (s *Store[T]) Insert(ctx context.Context, db *rowlatch.DB, row *T, clauses 
 	if err != nil {
 		return err
 	}
-	return r.report(ctx, "optimistic.insert", nil, func(ctx context.Context) error { return r.insert(ctx, r.db, fields(row)) })
+	return r.report(ctx, "optimistic.insert", nil, func(ctx context.Context) error {
+		return r.use(ctx, catalog.WriteFirst, func() error { return r.insert(ctx, r.db, fields(row)) })
+	})
 }
 
 // GetOrCreate returns the row with the given key. If there is none, it passes
@@ -57,22 +61,26 @@ func (s *Store[T]) GetOrCreate(ctx context.Context, db *rowlatch.DB, key any, in
 	if i := slices.IndexFunc(s.key, func(c *column) bool { return r.plan.Change(c.Name) != nil }); i >= 0 {
 		return row, false, r.row.Wrap(fmt.Errorf("key column %s cannot be set by a clause", errs.ShowName(s.key[i].Name)))
 	}
-	h := r.db
-	err = r.report(ctx, "optimistic.get_or_create", nil, func(ctx context.Context) error {
-		if _, err := r.read(ctx, h, fields(&row), dialect.NoLock); !errors.Is(err, rowlatch.ErrNotFound) {
-			if err != nil {
-				return err
-			}
-			return write.CheckExternal(ctx, h, r.plan)
-		}
-		draft, err := s.draft(r, init)
-		if err != nil {
+	var draft *T
+	attempt := func(ctx context.Context) error {
+		_, err := r.read(ctx, r.db, fields(&row), dialect.NoLock)
+		if err == nil {
+			return write.CheckExternal(ctx, r.db, r.plan)
+		} else if !errors.Is(err, rowlatch.ErrNotFound) {
 			return err
 		}
-		if created, err = r.create(ctx, h, fields(draft), fields(&row)); created {
+		if draft == nil {
+			if draft, err = s.draft(r, init); err != nil {
+				return final{err}
+			}
+		}
+		if created, err = r.create(ctx, r.db, fields(draft), fields(&row)); created {
 			row = *draft
 		}
 		return err
+	}
+	err = r.report(ctx, "optimistic.get_or_create", nil, func(ctx context.Context) error {
+		return r.use(ctx, catalog.Plain, func() error { return attempt(ctx) })
 	})
 	row, err = result(&row, err)
 	return row, created, err
@@ -119,32 +127,36 @@ func (r *request) create(ctx context.Context, h *conn.Handle, draft, found refle
 }
 
 func (r *request) insert(ctx context.Context, h *conn.Handle, row reflect.Value) error {
-	sources, err := r.askTypes(ctx, h, row)
+	changes, back, err := r.newValues(row)
 	if err != nil {
 		return r.plan.Wrap(err)
 	}
-	changes, back, err := r.newValues(row, sources)
-	if err != nil {
-		return r.plan.Wrap(err)
-	}
-	stored := reflect.New(row.Type()).Elem()
+	stored, p := reflect.New(row.Type()).Elem(), r.plan.With(sets(changes)...)
 	r.assign(stored, row)
-	if err := r.version.SetInt(stored, 1); err != nil {
-		return r.plan.Wrap(err)
+	if p.First != nil {
+		back = append(back, r.version)
+	} else {
+		p.First = write.FirstVersion(p, r.maxFirst)
+		if err := r.version.SetInt(stored, p.First.Value.(int64)); err != nil {
+			return p.Wrap(err)
+		}
 	}
-	send := func(ctx context.Context, h *conn.Handle) error {
-		return r.send(ctx, h, stored, back, sets(changes), write.Insert)
+	// Where it has no key to generate, the server stores NULL if it may. SQLite does so even in a primary key.
+	i := slices.IndexFunc(r.key, func(c *column) bool {
+		return c.Stored != nil && c.Stored.Nullable && !c.Stored.Serial && p.Change(c.Name) == nil
+	})
+	if r.alters(shape.Insert) {
+		back = r.columns
 	}
-	if key := r.key[0]; h.Dialect().NullKeys && slices.Contains(back, key) && r.plan.Change(key.Name) == nil {
-		// Where it has no key to generate, SQLite stores NULL, even in a primary key.
-		err = h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
-			if err := send(ctx, tx); err != nil || !key.IsZero(stored) {
+	if i < 0 {
+		err = r.send(ctx, h, stored, back, p, write.Insert)
+	} else {
+		err = conn.Privately(ctx, h, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
+			if err := r.send(ctx, tx, stored, back, p, write.Insert); err != nil || !r.key[i].IsZero(stored) {
 				return err
 			}
-			return r.plan.Wrap(fmt.Errorf("field %s is zero, and the table generates no key", key.Field))
+			return p.Wrap(fmt.Errorf("field %s is zero, and the table generates no key", r.key[i].Field))
 		})
-	} else {
-		err = send(ctx, h)
 	}
 	if err == nil {
 		r.assign(row, stored)
@@ -153,45 +165,34 @@ func (r *request) insert(ctx context.Context, h *conn.Handle, row reflect.Value)
 }
 
 // newValues returns what to insert, and the columns to read back.
-func (r *request) newValues(row reflect.Value, sources sourceList) (changes []change, back []*column, err error) {
+func (r *request) newValues(row reflect.Value) (changes []change, back []*column, err error) {
 	for _, c := range r.columns {
 		if c == r.version {
 			continue
 		}
 		// GetOrCreate's key is never left to the server.
 		given := c.identity && r.row.Values != nil
-		generated := c.Defaulted || c.identity && len(r.key) == 1
+		generated := c.Defaulted || c.identity && len(r.key) == 1 || c.Stored != nil && (c.Stored.Serial || c.Stored.Generated || c.identity && c.Stored.Fresh)
 		if !given && (c.NoInsert || r.plan.Change(c.Name) != nil || generated && c.IsZero(row)) {
 			back = append(back, c)
 			continue
 		}
-		value, err := c.Value(row, sources.of(c).Type)
-		if err != nil {
+		ch, err := c.change(row)
+		t, isTime := ch.value.(time.Time)
+		switch {
+		case isTime && t.IsZero():
+			back = append(back, c)
+		case err != nil:
 			return nil, nil, err
-		}
-		if t, ok := value.(time.Time); ok && t.IsZero() || stmt.IsNil(value) {
-			back = append(back, c)
-			continue
-		}
-		if changes = append(changes, change{c, value}); c.Rounds(value) && !c.identity {
-			back = append(back, c)
+		case stmt.IsNil(ch.value):
+			if ch.fit != shape.Exact || c.Stored.HasDefault || c.identity {
+				back = append(back, c)
+			}
+		default:
+			if changes = append(changes, ch); ch.fit != shape.Exact {
+				back = append(back, c)
+			}
 		}
 	}
 	return changes, back, nil
-}
-
-// askTypes asks PostgreSQL for the types that it takes to insert row. They are
-// not cached, since one Store may serve databases whose tables differ.
-func (r *request) askTypes(ctx context.Context, h *conn.Handle, row reflect.Value) (sourceList, error) {
-	sources, targets := r.typeTargets()
-	if sources == nil || !slices.ContainsFunc(r.typed, func(c *column) bool { return c.identity || !c.IsZero(row) }) {
-		return nil, nil
-	}
-	b := stmt.New(h.Dialect()).SQL("SELECT ")
-	for i, c := range r.typed {
-		b.Sep(i, ", ").SQL(rowmap.TypeOf("t." + h.Dialect().Quote("", c.Name)))
-	}
-	b.SQL(" FROM (SELECT 1) AS one LEFT JOIN ").Table(r.plan.Schema, r.plan.Name).SQL(" AS t ON false")
-	_, err := h.Read(ctx, b.Query(), conn.Into(targets...))
-	return sources, err
 }

@@ -6,25 +6,33 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/rowmap"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
-// model is what a Store works out once about its table and its struct type.
+// model is what a Store works out once about its table and its struct type, and
+// again for each description of the table: see [model.over].
 type model struct {
 	resolved stmt.Table
 	name     string
 
-	columns []*column
-	key     []*column
-	version *column
-	typed   []*column // those whose PostgreSQL type matters
-	mayDrop bool      // a JSON column holds a struct
-	selects map[*dialect.Dialect]string
+	columns  []*column
+	key      []*column
+	version  *column
+	maxFirst int64 // bounds a first version, for the field's sake
+	mayDrop  bool  // a JSON column holds a struct
+
+	table   *shape.Table // nil in the Store's own model
+	selects stmt.Query   // the start of the statement that reads a row
+	// unshared is set once it is known that calls on this table cannot share a write.
+	unshared *atomic.Bool
 }
 
 type column struct {
@@ -32,6 +40,7 @@ type column struct {
 	position int
 	identity bool // the version, or part of the key
 	scoping  bool // a change may move the row out of Table.Scope
+	computed bool // an update may change it unasked
 }
 
 func newModel(table rowlatch.Table, t reflect.Type) (*model, error) {
@@ -43,12 +52,9 @@ func newModel(table rowlatch.Table, t reflect.Type) (*model, error) {
 	if table.Version == "" {
 		return nil, resolved.Wrap(errors.New("optimistic.NewStore needs Table.Version"))
 	}
-	m := &model{resolved: resolved, name: resolved.String(), selects: map[*dialect.Dialect]string{}}
+	m := &model{resolved: resolved, name: resolved.String()}
 	if err := m.bind(t); err != nil {
 		return nil, resolved.Wrap(fmt.Errorf("optimistic.NewStore[%v]: %w", t, err))
-	}
-	for _, d := range dialect.All {
-		m.selects[d] = m.selectList(d)
 	}
 	return m, nil
 }
@@ -68,9 +74,6 @@ func (m *model) bind(t reflect.Type) error {
 		})}
 		m.columns = append(m.columns, c)
 		m.mayDrop = m.mayDrop || c.MayDrop()
-		if c.NeedsType() {
-			m.typed = append(m.typed, c)
-		}
 	}
 	for _, name := range append(slices.Clip(m.resolved.Key), m.resolved.Version) {
 		c := m.claim(name)
@@ -89,6 +92,9 @@ func (m *model) bind(t reflect.Type) error {
 	if n, _ := m.version.Int(probe); err != nil || n != 1 {
 		return fmt.Errorf("field %s holds the version, so it must be an integer", m.version.Field)
 	}
+	for m.maxFirst = write.MaxFirst; m.version.SetInt(probe, 2*m.maxFirst-1) != nil; {
+		m.maxFirst /= 2
+	}
 	return nil
 }
 
@@ -105,18 +111,34 @@ func (m *model) claim(name string) *column {
 	return m.columns[i]
 }
 
-// selectList is the start of the statement that reads a row. On PostgreSQL the
-// types come first, since they decide how later columns are decoded.
-func (m *model) selectList(d *dialect.Dialect) string {
-	var types, items []string
-	for _, c := range m.columns {
-		item := d.Quote("", c.Name)
-		if d.Arrays && c.NeedsType() {
-			types, item = append(types, rowmap.TypeOf(item)), c.Expression(item)
+// over returns m with what the columns of t decide.
+func (m *model) over(t *shape.Table) *model {
+	o := *m
+	o.table, o.columns, o.key, o.unshared = t, make([]*column, len(m.columns)), nil, new(atomic.Bool)
+	b := stmt.New(t.Dialect).SQL("SELECT ")
+	for i, field := range m.columns {
+		c := *field
+		c.Column, c.computed = c.Over(t.Column(c.Name)), c.NoInsert && c.NoUpdate && c.Name != m.resolved.Token
+		if s := c.Stored; s != nil {
+			c.computed = c.computed || s.Touched || s.Generated && !s.Serial
+			if s.Generated && !c.identity {
+				c.NoInsert, c.NoUpdate = true, true
+			}
+			if s.Generated && !s.Serial {
+				o.unshared.Store(true) // each function is to see it computed from the changes before its own
+			}
 		}
-		items = append(items, item)
+		if o.columns[i] = &c; c.Listed() {
+			b.Sep(i, ", ").Fill(stmt.ArrayAsJSON, c.Name)
+		} else {
+			b.Sep(i, ", ").Name(c.Name)
+		}
 	}
-	return "SELECT " + strings.Join(append(types, items...), ", ")
+	for _, c := range m.key {
+		o.key = append(o.key, o.columns[c.position])
+	}
+	o.version, o.selects = o.columns[m.version.position], b.Query()
+	return &o
 }
 
 // copy gives dst a deep copy of the columns of src.
@@ -129,6 +151,7 @@ func (m *model) copy(dst, src reflect.Value) {
 // assign gives dst the columns of src, and leaves its other fields alone.
 func (m *model) assign(dst, src reflect.Value) {
 	for _, c := range m.columns {
+		c.Prune(dst, src)
 		c.Assign(dst, src)
 	}
 }
@@ -139,66 +162,13 @@ func (m *model) versionOf(row reflect.Value) int64 {
 }
 
 // keyOf returns the key that row holds.
-func (m *model) keyOf(row reflect.Value, d *dialect.Dialect) (rowlatch.Key, error) {
+func (m *model) keyOf(row reflect.Value) (rowlatch.Key, error) {
 	key := make(rowlatch.Key, len(m.key))
 	for i, c := range m.key {
 		var err error
-		if key[i], err = c.Key(row, d.Arrays); err != nil {
+		if key[i], err = c.Over(nil).Value(row); err != nil {
 			return nil, m.resolved.Wrap(err)
 		}
 	}
 	return key, nil
-}
-
-// sourceList holds, by position, what a read learnt of each column. It is nil if
-// there was nothing to learn.
-type sourceList []rowmap.Source
-
-func (s sourceList) of(c *column) rowmap.Source {
-	if s == nil {
-		return rowmap.Source{}
-	}
-	return s[c.position]
-}
-
-// change is a column and the value to bind for it.
-type change struct {
-	*column
-	value any
-}
-
-// changes returns what a function made of before. It undoes edits to fields
-// that are never written, so that after stays true to the row.
-func (m *model) changes(before, after reflect.Value, sources sourceList) ([]change, error) {
-	var changes []change
-	for _, c := range m.columns {
-		switch {
-		case c.Equal(before, after):
-		case c.identity:
-			return nil, fmt.Errorf("the function changed field %s, which holds the key or the version", c.Field)
-		case c.NoUpdate:
-			c.Copy(after, before)
-		default:
-			if err := c.CheckRewrite(sources.of(c)); err != nil {
-				return nil, err
-			}
-			value, err := c.Value(after, sources.of(c).Type)
-			if err != nil {
-				return nil, err
-			}
-			changes = append(changes, change{c, value})
-		}
-	}
-	return changes, nil
-}
-
-// detach gives dst the changed field of src as a later read would find it, and
-// leaves neither dst nor the change sharing memory with src.
-func (c *change) detach(dst, src reflect.Value, sources sourceList) error {
-	reread, err := c.Reread(dst, c.value, sources.of(c.column).Type)
-	if !reread {
-		c.Copy(dst, src)
-		c.value, err = c.Value(dst, sources.of(c.column).Type)
-	}
-	return err
 }

@@ -1,13 +1,17 @@
 package optimistic
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/rowmap"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -17,10 +21,33 @@ import (
 // request is one call's row and plan. Its methods are the statements that a
 // Store sends.
 type request struct {
-	*model
+	*model   // within [request.use], over the table
+	declared *model
+	last     *atomic.Pointer[model]
+
 	db   *conn.Handle // as the caller gave it
 	plan *stmt.Plan
 	row  stmt.RowID
+}
+
+// final carries an error that is the call's result whatever it wraps, such as that of the caller's function.
+type final struct{ error }
+
+// use calls fn with r set up for the table as it is, and again if that turns out to have changed.
+func (r *request) use(ctx context.Context, purpose catalog.Purpose, fn func() error) error {
+	var result final
+	err := catalog.Use(ctx, r.db, r.plan, purpose, func() error {
+		if r.model = r.last.Load(); r.model == nil || r.table != r.plan.Shape {
+			r.model = r.declared.over(r.plan.Shape)
+			r.last.Store(r.model)
+		}
+		err := fn()
+		if result, _ = errors.AsType[final](err); result.error != nil {
+			return nil
+		}
+		return err
+	})
+	return cmp.Or(err, result.error)
 }
 
 func (r *request) find(key any) (err error) {
@@ -30,7 +57,7 @@ func (r *request) find(key any) (err error) {
 
 // findVersionOf aims r at the key and the version that row holds.
 func (r *request) findVersionOf(row reflect.Value) error {
-	key, err := r.keyOf(row, r.plan.Dialect)
+	key, err := r.keyOf(row)
 	if err != nil {
 		return err
 	}
@@ -48,7 +75,6 @@ func (r *request) pinned() bool {
 func (r *request) read(ctx context.Context, h *conn.Handle, dst reflect.Value, lock dialect.LockMode) (sourceList, error) {
 	sources, err := r.readOnce(ctx, h, dst, lock, lock == dialect.NoLock)
 	if errors.Is(err, group.ErrEjected) {
-		dst.SetZero()
 		return r.readOnce(ctx, h, dst, lock, false)
 	}
 	return sources, err
@@ -56,19 +82,23 @@ func (r *request) read(ctx context.Context, h *conn.Handle, dst reflect.Value, l
 
 func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Value, lock dialect.LockMode, shared bool) (sourceList, error) {
 	p := r.plan
-	b := stmt.New(p.Dialect).SQL(r.selects[p.Dialect])
-	sources, targets := r.typeTargets()
-	if sources == nil && r.mayDrop {
+	b := p.New().SQL(r.selects.SQL)
+	b.Fail(r.selects.Err)
+	var sources sourceList
+	if r.mayDrop {
 		sources = make(sourceList, len(r.columns))
 	}
-	first := len(targets)
-	for _, c := range r.columns {
-		b.Fail(p.Dialect.CheckName(c.Name))
+	dst.SetZero()
+	n := len(r.columns)
+	targets := make([]any, 2*n) // the fields', and then the same as their columns are scanned
+	own, targets := targets[:n], targets[n:]
+	for i, c := range r.columns {
 		var source *rowmap.Source
 		if sources != nil {
-			source = &sources[c.position]
+			source = &sources[i]
 		}
-		targets = append(targets, c.Target(dst, source))
+		own[i] = c.Target(dst, source)
+		targets[i] = c.Stored.Target(own[i])
 	}
 	var guards *stmt.Explainer
 	if len(p.Guards) > 0 {
@@ -78,41 +108,31 @@ func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Valu
 	}
 	q := p.Where(p.From(b), r.row).SQL(p.Dialect.Locks[lock]).Query()
 	q.Lookup = shared
-	n, err := h.Read(ctx, q, conn.Into(targets...))
+	rows, err := h.Read(ctx, q, conn.Into(targets...))
 	if err != nil {
 		return nil, r.row.Wrap(err)
 	}
-	if refusal := r.verdict(n, guards); refusal != nil {
+	if refusal := r.verdict(ctx, h, lock, rows, guards); refusal != nil {
+		if errs.KindOf(refusal) == 0 {
+			return nil, refusal
+		}
 		if err := write.CheckExternal(ctx, h, p); err != nil {
 			return nil, err
 		}
 		return nil, refusal
 	}
 	for i, c := range r.columns {
-		c.Finish(dst, targets[first+i])
+		c.Finish(dst, own[i])
 	}
 	return sources, nil
 }
 
-// typeTargets returns where the types at the start of a select list are scanned.
-func (r *request) typeTargets() (sourceList, []any) {
-	targets := make([]any, 0, len(r.typed)+len(r.columns))
-	if !r.plan.Dialect.Arrays || len(r.typed) == 0 {
-		return nil, targets
-	}
-	sources := make(sourceList, len(r.columns))
-	for _, c := range r.typed {
-		targets = append(targets, &sources[c.position].Type)
-	}
-	return sources, targets
-}
-
-func (r *request) verdict(rows int64, guards *stmt.Explainer) error {
+func (r *request) verdict(ctx context.Context, h *conn.Handle, lock dialect.LockMode, rows int64, guards *stmt.Explainer) error {
 	switch {
 	case rows == 0:
-		return write.NotFound(r.row)
+		return write.Missing(ctx, h, r.plan, r.row, lock)
 	case rows > 1:
-		return r.row.Wrap(errNotUnique)
+		return r.row.Wrap(write.ErrNotUnique)
 	case guards != nil:
 		return guards.Verdict(r.row)
 	}
@@ -121,8 +141,9 @@ func (r *request) verdict(rows int64, guards *stmt.Explainer) error {
 
 // overlay makes dst the stored row with the fields that Save takes from given.
 func (r *request) overlay(dst, stored, given reflect.Value) {
+	dst.SetZero()
 	for _, c := range r.columns {
-		if s := r.plan.Change(c.Name); c.identity || c.NoUpdate || s != nil && s.Kind == stmt.KindSet {
+		if s := r.plan.Change(c.Name); c.identity || c.NoUpdate || c.computed || s != nil && s.Kind == stmt.KindSet {
 			c.Assign(dst, stored)
 		} else {
 			c.Assign(dst, given)

@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // Config configures a [Store]. The zero Config suits most uses.
@@ -28,12 +31,10 @@ type Config struct {
 	// throughput of a hot row. Each caller still gets its own result and version,
 	// once the write has committed, and a function that fails leaves no trace.
 	//
-	// Constraints, triggers and rounding see only the joint write, so a rule such
-	// as "never below zero" belongs in the function. Calls with clauses, and calls
-	// that are not on a pool, never coalesce.
-	//
-	// The shared statements carry no caller's context values, so do not coalesce
-	// on a pool that takes its role, schema or tenant from the context.
+	// Constraints and triggers see only the joint write, so a rule such as "never
+	// below zero" belongs in the function. A call runs by itself if it has clauses or
+	// is not on a pool, if the server computes a field from the others, or if the pool
+	// could choose the table or its rows by the caller's context.
 	Coalesce bool
 }
 
@@ -49,9 +50,10 @@ type Config struct {
 // no field for is an error, since the write would drop that member.
 type Store[T any] struct {
 	*model
+	last      atomic.Pointer[model] // over the table that the last call met
 	policy    Policy
 	queueWait time.Duration
-	batches   *group.Group[rowKey, *call[T]] // nil unless Config.Coalesce
+	batches   *group.Group[batchKey, *call[T]] // nil unless Config.Coalesce
 }
 
 // NewStore returns a Store for table, which needs a Version column. T needs a
@@ -70,7 +72,7 @@ func NewStore[T any](table rowlatch.Table, config Config) (*Store[T], error) {
 		return nil, err
 	}
 	if config.Coalesce {
-		s.batches = new(group.Group[rowKey, *call[T]])
+		s.batches = new(group.Group[batchKey, *call[T]])
 	}
 	return s, nil
 }
@@ -88,8 +90,10 @@ func (s *Store[T]) Get(ctx context.Context, db *rowlatch.DB, key any, clauses ..
 		return row, err
 	}
 	err = r.report(ctx, "optimistic.get", nil, func(ctx context.Context) error {
-		_, err := r.read(ctx, r.db, fields(&row), dialect.NoLock)
-		return err
+		return r.use(ctx, catalog.Plain, func() error {
+			_, err := r.read(ctx, r.db, fields(&row), dialect.NoLock)
+			return err
+		})
 	})
 	return result(&row, err)
 }
@@ -101,6 +105,7 @@ func (s *Store[T]) Get(ctx context.Context, db *rowlatch.DB, key any, clauses ..
 // Save reads the row, writes the columns that differ, and always advances the
 // version. It then refreshes row, which it leaves alone on any error. A
 // [rowlatch.Set] among the clauses takes the place of its column's field.
+// Fields over generated and ON UPDATE columns are left to the server.
 func (s *Store[T]) Save(ctx context.Context, db *rowlatch.DB, row *T, clauses ...rowlatch.Clause) error {
 	if row == nil {
 		return errors.New("rowlatch: Save was given a nil row")
@@ -116,11 +121,14 @@ func (s *Store[T]) Save(ctx context.Context, db *rowlatch.DB, row *T, clauses ..
 	out := conn.Outcome{Attempts: 1}
 	return r.report(ctx, "optimistic.save", &out, func(ctx context.Context) error {
 		before, after := fields(new(T)), fields(new(T))
-		sources, err := r.read(ctx, r.db, before, lockIn(r.db))
-		if err == nil {
+		err := r.use(ctx, catalog.Plain, func() error {
+			sources, err := r.read(ctx, r.db, before, lockIn(r.db))
+			if err != nil {
+				return err
+			}
 			r.overlay(after, before, given)
-			err = r.store(ctx, r.db, before, after, sources, true)
-		}
+			return r.store(ctx, r.db, before, after, sources, true)
+		})
 		if err == nil {
 			s.assign(given, after)
 		} else if lostRace(err) {
@@ -139,8 +147,8 @@ func (s *Store[T]) request(db *rowlatch.DB, op string, accept stmt.Kind, clauses
 	if err := h.Err(); err != nil {
 		return nil, err
 	}
-	plan := stmt.NewPlan(h.Dialect(), s.resolved, op, accept, clauses)
-	return &request{model: s.model, db: h, plan: plan}, plan.Err
+	plan := write.NewPlan(h, s.resolved, op, accept, clauses)
+	return &request{model: s.model, declared: s.model, last: &s.last, db: h, plan: plan}, plan.Err
 }
 
 // report runs fn as the operation name, for the observer.

@@ -3,14 +3,15 @@ package optimistic
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // Update reads the row with the given key, lets fn change it, writes the columns
@@ -43,13 +44,17 @@ func (s *Store[T]) Update(ctx context.Context, db *rowlatch.DB, key any, fn func
 	var out conn.Outcome
 	err = r.report(ctx, "optimistic.update", &out, func(ctx context.Context) (err error) {
 		id := r.rowKey()
-		if s.batches != nil && id.pooled() && len(clauses) == 0 {
-			if row, err = s.updateInBatch(ctx, r, id, fn, &out); !errors.Is(err, group.ErrEjected) {
-				return err
+		shared := s.batches != nil && id.pooled() && len(clauses) == 0
+		return r.use(ctx, catalog.Plain, func() error {
+			if shared && r.shareable() {
+				if row, err = s.updateInBatch(ctx, r, id, fn, &out); !errors.Is(err, group.ErrEjected) {
+					return err
+				}
 			}
-		}
-		row, err = s.updateAlone(ctx, r, id, fn, &out)
-		return err
+			shared = false
+			row, err = s.updateAlone(ctx, r, id, fn, &out)
+			return err
+		})
 	})
 	return result(row, err)
 }
@@ -64,7 +69,7 @@ func (s *Store[T]) updateAlone(ctx context.Context, r *request, id rowKey, fn fu
 		}
 		defer place.Leave()
 	}
-	err = s.contend(ctx, r.db, place, out, func(ctx context.Context, h *conn.Handle, lock dialect.LockMode) error {
+	err = s.contend(ctx, r, place, out, func(ctx context.Context, h *conn.Handle, lock dialect.LockMode) error {
 		row = new(T)
 		before, after := fields(new(T)), fields(row)
 		sources, err := r.read(ctx, h, after, lock)
@@ -73,7 +78,7 @@ func (s *Store[T]) updateAlone(ctx context.Context, r *request, id rowKey, fn fu
 		} else if err != nil {
 			return err
 		}
-		s.copy(before, after)
+		r.copy(before, after)
 		if err := fn(row); err != nil {
 			return final{err}
 		}
@@ -86,9 +91,6 @@ func (s *Store[T]) updateAlone(ctx context.Context, r *request, id rowKey, fn fu
 	return row, err
 }
 
-// final carries an error that must not be taken for a lost race, whatever it wraps.
-type final struct{ error }
-
 // lockedCalls is how many calls in a row's queue go straight to the row lock
 // after one had to. They would most likely lose the same races first.
 const lockedCalls = 256
@@ -97,8 +99,9 @@ const lockedCalls = 256
 type roundFunc func(ctx context.Context, h *conn.Handle, lock dialect.LockMode) error
 
 // contend runs round until it does not lose a race. place may be nil.
-func (s *Store[T]) contend(ctx context.Context, h *conn.Handle, place *ticket, out *conn.Outcome, round roundFunc) error {
-	p := s.policy
+func (s *Store[T]) contend(ctx context.Context, r *request, place *ticket, out *conn.Outcome, round roundFunc) error {
+	h, p := r.db, s.policy
+	p.NeverLock = p.NeverLock || r.table.Engine != "" || r.table.Unlockable
 	locked := !p.NeverLock && place != nil && place.State().Add(-1) >= 0
 	lockedRound := func(ctx context.Context, h *conn.Handle) error { return round(ctx, h, dialect.LockUpdate) }
 	for n := 1; ; n++ {
@@ -107,13 +110,10 @@ func (s *Store[T]) contend(ctx context.Context, h *conn.Handle, place *ticket, o
 		switch {
 		case !locked:
 			err = round(ctx, h, lockIn(h))
-		case slices.ContainsFunc(s.typed, (*column).MayBeArray): // a read may follow the write: see send
-			err = h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Attempts: 1}, lockedRound)
-		default:
+		case write.Plain(r.plan):
 			err = conn.ReadThenWrite(ctx, h, lockedRound)
-		}
-		if f, ok := errors.AsType[final](err); ok {
-			return f.error
+		default:
+			err = conn.Privately(ctx, h, conn.TxOptions{ReadCommitted: true, Attempts: 1}, lockedRound)
 		}
 		if !lostRace(err) {
 			return err

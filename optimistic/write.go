@@ -2,18 +2,15 @@ package optimistic
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
-
-var errNotUnique = errors.New("several rows have this key: Table.Key is not unique, or the key's type is not its column's")
 
 // store writes what differs between before and after, and brings after up to
 // date. Unless forced, it skips a write that would only advance the version.
@@ -45,17 +42,21 @@ func (r *request) update(ctx context.Context, h *conn.Handle, dst reflect.Value,
 	if steps > 1 {
 		specs = append(specs, &stmt.Spec{Name: "Coalesce", Kind: stmt.KindAdd, Role: stmt.RoleVersion, Value: steps})
 	}
-	var back []*column
-	for _, c := range r.columns {
-		if !c.identity && (c.NoUpdate && c.NoInsert && c.Name != r.resolved.Token || r.plan.Change(c.Name) != nil || rounded(c, changes)) {
-			back = append(back, c)
+	back := r.columns
+	if !r.alters(shape.Update) {
+		back = nil
+		for _, c := range r.columns {
+			if c.computed || r.plan.Change(c.Name) != nil || slices.ContainsFunc(changes, func(ch change) bool { return ch.column == c && ch.fit != shape.Exact }) {
+				back = append(back, c)
+			}
 		}
 	}
-	return r.send(ctx, h, dst, back, specs, func(p *stmt.Plan) *write.Op { return write.Update(p, r.row.Values) })
+	return r.send(ctx, h, dst, back, r.plan.With(specs...), func(p *stmt.Plan) *write.Op { return write.Update(p, r.row.Values) })
 }
 
-func rounded(c *column, changes []change) bool {
-	return slices.ContainsFunc(changes, func(ch change) bool { return ch.column == c && c.Rounds(ch.value) })
+// alters reports whether a write of kind e may leave any column other than it was told to.
+func (r *request) alters(e shape.Event) bool {
+	return r.plan.Effects(e)&(shape.Alters|shape.Follows|shape.Replaces) != 0
 }
 
 // sets returns a Set for each change.
@@ -67,49 +68,31 @@ func sets(changes []change) []*stmt.Spec {
 	return specs
 }
 
-// send runs the write that build makes of the caller's plan and specs, and reads
-// the columns in back into dst as the write left them. A PostgreSQL array cannot
-// come back through RETURNING, so it takes a read in the same transaction.
-func (r *request) send(ctx context.Context, h *conn.Handle, dst reflect.Value, back []*column, specs []*stmt.Spec, build func(*stmt.Plan) *write.Op) error {
-	if !r.plan.Dialect.Arrays || !slices.ContainsFunc(back, (*column).MayBeArray) {
-		return r.sendReturning(ctx, h, dst, back, specs, build)
-	}
-	return h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
-		written := reflect.New(dst.Type()).Elem()
-		if err := r.sendReturning(ctx, tx, written, r.key, specs, build); err != nil {
-			return err
-		}
-		// The write may have moved the row out of the scope.
-		reread := request{model: r.model, plan: stmt.Plan{Table: r.resolved, Dialect: h.Dialect()}.Unscoped()}
-		key, err := r.keyOf(written, h.Dialect())
-		if err == nil {
-			err = reread.find(key)
-		}
-		if err == nil {
-			_, err = reread.read(ctx, tx, written, dialect.NoLock)
-		}
-		for _, c := range back {
-			c.Assign(dst, written)
-		}
-		return err
-	})
-}
-
-// sendReturning scans into a fresh struct, since dst may share maps and pointers
+// send runs the write that build makes of p, and reads the columns in back into dst as the
+// write left them. It scans into a fresh struct, since dst may share maps and pointers
 // with the caller's row, which a failed write must leave alone.
-func (r *request) sendReturning(ctx context.Context, h *conn.Handle, dst reflect.Value, back []*column, specs []*stmt.Spec, build func(*stmt.Plan) *write.Op) error {
+func (r *request) send(ctx context.Context, h *conn.Handle, dst reflect.Value, back []*column, p *stmt.Plan, build func(*stmt.Plan) *write.Op) error {
 	var fresh reflect.Value
+	specs := make([]*stmt.Spec, len(back))
 	if len(back) > 0 {
 		fresh = reflect.New(dst.Type()).Elem()
+		for i, c := range back {
+			specs[i] = &stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: c.Name, Value: c.Target(fresh, nil), Listed: c.Listed()}
+		}
+		p = p.With(specs...)
 	}
-	for _, c := range back {
-		specs = append(specs, &stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: c.Name, Value: c.Target(fresh, nil)})
-	}
-	if err := build(r.plan.With(specs...)).Run(ctx, h); err != nil {
+	op := build(p)
+	op.Internal = len(r.plan.Returning) == 0
+	if err := op.Run(ctx, h); err != nil {
 		return err
 	}
 	for i, c := range back {
-		c.Finish(fresh, specs[len(specs)-len(back)+i].Value)
+		c.Finish(fresh, specs[i].Value)
+	}
+	for _, c := range back {
+		if len(back) == len(r.columns) {
+			c.Prune(dst, fresh)
+		}
 		c.Assign(dst, fresh)
 	}
 	return nil

@@ -1,12 +1,12 @@
 package pessimistic
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
@@ -32,22 +32,31 @@ func newCall(tx *rowlatch.DB, table rowlatch.Table, op string, accept stmt.Kind,
 
 // run reports lock as one operation. External guards are tested once the rows
 // are held: a lease can be lost during the wait, and its guard would hold up a
-// takeover for as long.
-func (c *call) run(ctx context.Context, name string, lock func(context.Context) error, verdict func() error) error {
-	out := conn.Outcome{Attempts: 1}
-	return c.tx.Report(ctx, conn.Operation{Name: name, Table: c.plan.String()}, &out, func(ctx context.Context) error {
+// takeover for as long. lock and verdict run again if the table turns out to have changed.
+func (c *call) run(ctx context.Context, name string, lock, verdict func(context.Context) error) error {
+	p, out := c.plan, conn.Outcome{Attempts: 1}
+	return c.tx.Report(ctx, conn.Operation{Name: name, Table: p.String()}, &out, func(ctx context.Context) error {
 		began := time.Now()
-		err := c.plan.Ready()
+		err := p.Ready()
 		if err == nil {
-			err = c.plan.Wrap(c.prepare(ctx))
-		}
-		if err == nil {
-			err = c.plan.Wrap(busy(lock(ctx)))
+			err = p.Wrap(c.prepare(ctx))
 		}
 		if out.Wait = time.Since(began); err != nil {
 			return err
 		}
-		return cmp.Or(write.CheckExternal(ctx, c.tx, c.plan), verdict())
+		return catalog.Use(ctx, c.tx, p, catalog.Plain, func() error {
+			err := write.Lockable(p)
+			if err == nil {
+				err = p.Wrap(busy(lock(ctx)))
+			}
+			if out.Wait = time.Since(began); err == nil {
+				err = write.CheckExternal(ctx, c.tx, p)
+			}
+			if err != nil {
+				return err
+			}
+			return verdict(ctx)
+		})
 	})
 }
 

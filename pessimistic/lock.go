@@ -57,7 +57,7 @@ func Lock[K any](ctx context.Context, tx *rowlatch.DB, table rowlatch.Table, key
 // target is one of the rows asked for.
 type target struct {
 	row     stmt.RowID
-	held    bool
+	held    int // how many rows have its key
 	refusal error
 }
 
@@ -74,17 +74,29 @@ func (l *locker) lock(ctx context.Context) error {
 	if len(l.targets) == 0 {
 		return nil
 	}
+	l.forget()
 	return dialect.Pick(l.plan.Dialect, (*locker).lockPostgres, (*locker).lockMySQL, (*locker).lockSQLite)(l, ctx)
 }
 
+func (l *locker) forget() {
+	for _, t := range l.targets {
+		t.held = 0
+	}
+}
+
 // hold takes note that the row last scanned into l.guards is t's.
-func (l *locker) hold(t *target) { t.held, t.refusal = true, l.guards.Verdict(t.row) }
+func (l *locker) hold(t *target) { t.held, t.refusal = t.held+1, l.guards.Verdict(t.row) }
 
 // verdict returns the refusal that ranks first among those of all rows.
-func (l *locker) verdict() (first error) {
+func (l *locker) verdict(ctx context.Context) (first error) {
 	for _, t := range l.targets {
-		if !t.held {
-			return write.NotFound(t.row)
+		switch {
+		case t.held == 0 && l.shared:
+			return write.Missing(ctx, l.tx, l.plan, t.row, dialect.LockShared)
+		case t.held == 0:
+			return write.Missing(ctx, l.tx, l.plan, t.row, dialect.LockUpdate)
+		case t.held > 1:
+			return t.row.Wrap(write.ErrNotUnique)
 		}
 		if t.refusal != nil && (first == nil || errs.KindOf(t.refusal) < errs.KindOf(first)) {
 			first = t.refusal
@@ -103,35 +115,37 @@ func (l *locker) readSorted(ctx context.Context, suffix string) error {
 	for i, t := range l.targets {
 		keys[i] = t.row.Values
 	}
-	b := p.From(l.guards.Columns(key.Columns(stmt.New(p.Dialect).SQL("SELECT ")))).SQL(" WHERE ").KeyIn(p.Key, keys)
-	for _, s := range p.Scope {
-		p.Condition(b.SQL(" AND "), s)
-	}
-	columns := l.guards.Targets(key.Targets()...)
+	b := p.WhereKeys(p.From(l.guards.Columns(key.Columns(p.New().SQL("SELECT ")))), keys)
+	columns, respelt := l.guards.Targets(key.Targets()...), false
 	err := l.read(ctx, b.SQL(" ORDER BY ").Names(p.Key).SQL(suffix), func(r conn.Row) error {
 		err := r.Scan(columns...)
 		if t := l.byText[key.Text()]; err == nil && t != nil {
 			l.hold(t)
+		} else {
+			respelt = true
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	if respelt && !p.Unique() { // that row may be a second one with any of the keys
+		l.forget()
+	}
 
 	// A key that did not come back is missing, or is spelt in another way than
 	// the server's, like a UUID in capitals. Its row is then ours already.
 	for _, t := range l.targets {
-		if t.held {
+		if t.held > 0 {
 			continue
 		}
-		b := p.From(l.guards.Columns(stmt.New(p.Dialect).SQL("SELECT 1")))
+		b := p.From(l.guards.Columns(p.New().SQL("SELECT 1")))
 		err := l.read(ctx, p.Where(b, t.row).SQL(suffix), func(r conn.Row) error {
 			err := r.Scan(l.guards.Targets(new(int64))...)
 			l.hold(t)
 			return err
 		})
-		if err != nil || !t.held {
+		if err != nil || t.held == 0 {
 			return err
 		}
 	}

@@ -35,7 +35,7 @@ func (l *locker) lockMySQL(ctx context.Context) error {
 	var index int64
 	columns := l.guards.Targets(&index)
 	for targets := range slices.Chunk(ordered, lookups) {
-		b := stmt.New(l.plan.Dialect)
+		b := l.plan.New()
 		for i, t := range targets {
 			if b.Sep(i, " UNION ALL ").SQL("(SELECT "); i == 0 {
 				b.SQL(hint)
@@ -68,7 +68,7 @@ func (l *locker) lookup(b *stmt.Builder, row stmt.RowID) *stmt.Builder {
 	}
 	if b.SQL(" FROM "); l.shared {
 		b.SQL("(SELECT * FROM ")
-		suffix = " LIMIT 1" + suffix + ") AS rowlatch_row"
+		suffix = " LIMIT 2" + suffix + ") AS rowlatch_row"
 	}
 	return p.Where(b.Table(p.Schema, p.Name), row).SQL(suffix)
 }
@@ -91,7 +91,7 @@ func (l *locker) sort(ctx context.Context) ([]*target, error) {
 	positions := make(map[*target][]position, len(l.targets))
 	collate := false
 	for _, t := range l.targets {
-		for _, v := range t.row.Values {
+		for _, v := range l.plan.Bound(t.row) {
 			text, at := rowkey.Part(v), position{other: 1}
 			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 				at = position{number: n}
@@ -127,7 +127,7 @@ func (l *locker) rank(ctx context.Context, positions map[*target][]position) err
 	}
 	p.From(b).SQL(" WHERE FALSE")
 	for i, t := range l.targets {
-		b.SQL(" UNION ALL SELECT " + strconv.Itoa(i) + ", ").Args(t.row.Values...)
+		b.SQL(" UNION ALL SELECT " + strconv.Itoa(i) + ", ").Args(p.Bound(t.row)...)
 	}
 	return l.read(ctx, b.SQL(") AS rowlatch_keys"), func(r conn.Row) error {
 		err := r.Scan(columns...)

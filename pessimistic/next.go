@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/rowkey"
@@ -36,31 +37,37 @@ func Next[K any](ctx context.Context, tx *rowlatch.DB, table rowlatch.Table, n i
 	p.Limit = n
 
 	var key K
-	b, reader, targets := stmt.New(p.Dialect).SQL("SELECT "), rowkey.NewReader(p), []any{&key}
 	parts, composite := reflect.TypeAssert[*rowlatch.Key](reflect.ValueOf(&key))
-	switch {
-	case composite:
-		reader.Columns(b)
-		targets = reader.Targets()
-	case len(p.Key) > 1:
+	if !composite && len(p.Key) > 1 {
 		return nil, p.Wrap(errors.New("the key has several columns: call pessimistic.Next[rowlatch.Key]"))
-	default:
-		b.Names(p.Key)
 	}
-	p.OrderBy(p.Where(p.From(b), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[dialect.LockUpdate] + p.Dialect.SkipLocked)
-
 	var keys []K
-	take := func(r conn.Row) error {
-		key = *new(K) // a Scanner may reuse the memory of the last key
-		err := r.Scan(targets...)
-		if composite {
-			*parts = reader.Values()
+	lock := func(ctx context.Context) error {
+		b, reader, targets := p.New().SQL("SELECT "), rowkey.NewReader(p), []any{p.Shape.Column(p.Key[0]).Target(&key)}
+		if keys = nil; composite {
+			reader.Columns(b)
+			targets = reader.Targets()
+		} else {
+			b.Names(p.Key)
 		}
-		keys = append(keys, key)
-		return err
+		p.OrderBy(p.Where(p.From(b), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[dialect.LockUpdate] + p.Dialect.SkipLocked)
+		return c.read(ctx, b, func(r conn.Row) error {
+			key = *new(K) // a Scanner may reuse the memory of the last key
+			err := r.Scan(targets...)
+			if composite {
+				*parts = reader.Values()
+			}
+			keys = append(keys, key)
+			return err
+		})
 	}
-	lock := func(ctx context.Context) error { return c.read(ctx, b, take) }
-	if err := c.run(ctx, "pessimistic.next", lock, func() error { return nil }); err != nil {
+	verdict := func(ctx context.Context) error {
+		if len(keys) > 0 {
+			return nil
+		}
+		return catalog.Confirm(ctx, c.tx, p)
+	}
+	if err := c.run(ctx, "pessimistic.next", lock, verdict); err != nil {
 		return nil, err
 	}
 	return keys, nil

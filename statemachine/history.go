@@ -10,10 +10,13 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/schema"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
@@ -52,7 +55,11 @@ func (m *Machine[S]) History(ctx context.Context, db *rowlatch.DB, key any, clau
 
 	var entries []Entry[S]
 	err = h.Report(ctx, conn.Operation{Name: "statemachine.history", Table: p.String()}, nil, func(ctx context.Context) error {
-		rowKey, err := storedKey(ctx, h, p, row)
+		var rowKey string
+		err := catalog.Use(ctx, h, p, catalog.Plain, func() (err error) {
+			rowKey, err = storedKey(ctx, h, p, row)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -66,16 +73,22 @@ func (m *Machine[S]) History(ctx context.Context, db *rowlatch.DB, key any, clau
 // exists, and else the caller's.
 func storedKey(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID) (string, error) {
 	key := rowkey.NewReader(p)
-	q := p.Where(p.From(key.Columns(stmt.New(p.Dialect).SQL("SELECT "))), row).Query()
+	q := p.Where(p.From(key.Columns(p.New().SQL("SELECT "))), row).Query()
 	switch n, err := h.Read(ctx, q, conn.Into(key.Targets()...)); {
 	case err != nil:
 		return "", row.Wrap(err)
 	case n > 0:
 		return key.Text(), nil
 	case p.Scoped:
-		return "", write.NotFound(row)
+		return "", write.Missing(ctx, h, p, row, dialect.NoLock)
 	}
-	return rowkey.Text(row.Values), nil
+	values := p.Bound(row)
+	for i, column := range p.Key {
+		if c := p.Shape.Column(column); c == nil || c.Class != shape.Binary && c.Class != shape.UUID {
+			values[i] = row.Values[i]
+		}
+	}
+	return rowkey.Text(values), catalog.Confirm(ctx, h, p)
 }
 
 func (m *Machine[S]) entries(ctx context.Context, h *conn.Handle, rowKey string, limit int) ([]Entry[S], error) {

@@ -4,13 +4,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"math/bits"
 	"slices"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/schema"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
@@ -31,14 +34,16 @@ type lockedRow struct {
 func (mv *move[S]) one(ctx context.Context, tx *conn.Handle, update *write.Op) error {
 	row := update.Row
 	rows, err := mv.lock(ctx, tx, row)
-	if err != nil {
-		return row.Wrap(err)
-	}
-	if len(rows) == 0 {
+	if len(rows) > 1 && err == nil && mv.plan.Single() { // a guard tells them apart, or else the update is refused
+		rows, err = mv.lock(ctx, tx, row, mv.plan.Guards)
+	} else if len(rows) == 0 && err == nil {
 		if err := write.CheckExternal(ctx, tx, mv.plan); err != nil {
 			return err
 		}
-		return write.NotFound(row)
+		return write.Missing(ctx, tx, mv.plan, row, dialect.LockUpdate)
+	}
+	if err != nil {
+		return row.Wrap(err)
 	}
 	if err := update.Run(ctx, tx); err != nil {
 		return err
@@ -57,6 +62,9 @@ func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
 	if err := write.CheckExternal(ctx, tx, mv.plan); err != nil {
 		return 0, err
 	}
+	if len(rows) == 0 {
+		return 0, catalog.Confirm(ctx, tx, mv.plan)
+	}
 	for rows := range slices.Chunk(rows, batch) {
 		if err := mv.update(ctx, tx, rows); err != nil {
 			return 0, mv.plan.Wrap(err)
@@ -70,7 +78,7 @@ func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
 
 func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, guards ...[]*stmt.Spec) ([]lockedRow, error) {
 	p, key := mv.plan, rowkey.NewReader(mv.plan)
-	b := p.From(key.Columns(stmt.New(p.Dialect).SQL("SELECT ")).SQL(", ").Name(mv.column))
+	b := p.From(key.Columns(p.New().SQL("SELECT ")).SQL(", ").Name(mv.column))
 	q := p.OrderBy(p.Where(b, row, guards...)).SQL(p.Dialect.Locks[dialect.LockUpdate]).Query()
 	var rows []lockedRow
 	var state any
@@ -90,6 +98,14 @@ func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, gu
 }
 
 func (mv *move[S]) update(ctx context.Context, tx *conn.Handle, rows []lockedRow) error {
+	if mv.plan.Effects(shape.Update)&shape.Replaces != 0 { // no count can be trusted
+		for _, row := range rows {
+			if err := write.Update(mv.plan, row.key).Run(ctx, tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	var keys [][]any
 	most := int64(len(rows))
 	least, to := most, text(mv.stored[mv.to])
@@ -101,13 +117,21 @@ func (mv *move[S]) update(ctx context.Context, tx *conn.Handle, rows []lockedRow
 	}
 	res, err := tx.Write(ctx, mv.plan.UpdateKeys(keys), nil)
 	if err == nil && (res.Rows < least || res.Rows > most) {
-		return fmt.Errorf("%d rows were locked and %d written: look for a Table.Key that is NULL or not unique, a trigger or a row security policy", most, res.Rows)
+		return fmt.Errorf("%d rows were locked and %d written: look for a Table.Key that is NULL or not unique, or at %s",
+			most, res.Rows, mv.plan.Shape.Culprits(shape.Update))
 	}
 	return err
 }
 
 // record dates the entries by its own statement, which follows the wait for the rows' locks.
 func (mv *move[S]) record(ctx context.Context, tx *conn.Handle, rows []lockedRow) error {
+	if n := 1 << (bits.Len(uint(len(rows))) - 1); n < len(rows) && len(rows) < batch && tx.Dialect().NumberedArgs {
+		// PostgreSQL's sessions keep each distinct statement, so there are few lengths.
+		if err := mv.record(ctx, tx, rows[:n]); err != nil {
+			return err
+		}
+		return mv.record(ctx, tx, rows[n:])
+	}
 	b := stmt.New(tx.Dialect()).SQL("INSERT INTO ").Table(mv.historySchema, schema.HistoryTable).
 		SQL(" (table_name, column_name, row_key, row_hash, from_state, to_state, created_at) VALUES ")
 	table, to := mv.tableName(), text(mv.stored[mv.to])

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -90,7 +91,7 @@ func (m *Machine[S]) newMove(h *conn.Handle, op string, accept stmt.Kind, to S, 
 	}
 	sources, all := m.narrow(to, clauses)
 	all = append(all, m.guard(sources, &to), rowlatch.Set(m.column, m.stored[to]))
-	p := stmt.NewPlan(h.Dialect(), m.resolved, op, accept, all)
+	p := write.NewPlan(h, m.resolved, op, accept, all)
 	return &move[S]{Machine: m, to: to, sources: sources, plan: p}, p.Err
 }
 
@@ -101,6 +102,11 @@ func (mv *move[S]) together(ctx context.Context, h *conn.Handle, name string, fn
 		if err := mv.plan.Ready(); err != nil {
 			return err
 		}
-		return h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Count: &out}, fn)
+		return catalog.Use(ctx, h, mv.plan, catalog.WriteFirst, func() error {
+			if err := write.Lockable(mv.plan); err != nil {
+				return err
+			}
+			return h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Count: &out}, fn)
+		})
 	})
 }

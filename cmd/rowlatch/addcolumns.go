@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/migrations"
 )
@@ -101,7 +102,7 @@ func (c *addColumns) apply(ctx context.Context, d *database, table rowlatch.Tabl
 	if err != nil {
 		return err
 	}
-	shape, err := schema.Inspect(ctx, d.handle(), table.Schema, table.Name)
+	shape, err := catalog.Read(ctx, d.handle(), table.Schema, table.Name)
 	if err != nil {
 		return fmt.Errorf("%s: %w", showName(name), err)
 	}

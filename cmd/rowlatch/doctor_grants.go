@@ -8,11 +8,11 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/dialect"
-	"github.com/rowlatch/rowlatch/internal/schema"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // checkGrants returns a finding, with the GRANT that mends it, if the account lacks any of needed.
-func (d *doctor) checkGrants(ctx context.Context, in, table string, shape *schema.Shape, needed []string) ([]finding, error) {
+func (d *doctor) checkGrants(ctx context.Context, in, table string, found *shape.Table, needed []string) ([]finding, error) {
 	sql := d.handle().Dialect()
 	if sql.InProcess {
 		return nil, nil
@@ -34,7 +34,7 @@ func (d *doctor) checkGrants(ctx context.Context, in, table string, shape *schem
 	}
 	var lacking []string
 	for _, privilege := range needed {
-		has, err := dialect.Pick(sql, d.postgresAllows, d.mysqlAllows, nil)(ctx, quoted, shape, privilege)
+		has, err := dialect.Pick(sql, d.postgresAllows, d.mysqlAllows, nil)(ctx, quoted, found, privilege)
 		if err != nil {
 			return nil, err
 		}
@@ -63,15 +63,15 @@ func (d *doctor) account(ctx context.Context) (string, error) {
 	return quote("", name), nil
 }
 
-func (d *doctor) postgresAllows(ctx context.Context, table string, _ *schema.Shape, privilege string) (bool, error) {
+func (d *doctor) postgresAllows(ctx context.Context, table string, _ *shape.Table, privilege string) (bool, error) {
 	return d.ask(ctx, "SELECT has_table_privilege($1::text, $2::text)", table, privilege)
 }
 
 // mysqlAllows prepares a statement and never runs it. The server's own check
 // counts roles and wildcards, which information_schema leaves out.
-func (d *doctor) mysqlAllows(ctx context.Context, table string, shape *schema.Shape, privilege string) (bool, error) {
-	writable := max(slices.IndexFunc(shape.Columns, func(c schema.Column) bool { return !c.Generated }), 0)
-	column := shape.Dialect.Quote("", shape.Columns[writable].Name)
+func (d *doctor) mysqlAllows(ctx context.Context, table string, found *shape.Table, privilege string) (bool, error) {
+	writable := max(slices.IndexFunc(found.Columns, func(c *shape.Column) bool { return !c.Generated }), 0)
+	column := found.Dialect.Quote("", found.Columns[writable].Name)
 	probe, err := d.sql.PrepareContext(ctx, map[string]string{
 		"SELECT": "SELECT * FROM " + table + " WHERE FALSE",
 		"INSERT": "INSERT INTO " + table + " (" + column + ") SELECT NULL FROM DUAL WHERE FALSE",

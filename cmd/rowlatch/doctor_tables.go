@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -22,23 +24,20 @@ func (d *doctor) checkOwnTables(ctx context.Context) error {
 	var denied []finding
 	before := len(d.findings)
 	for _, table := range tables {
-		shape, err := schema.Inspect(ctx, d.handle(), d.ownSchema, table.Name)
-		if errors.Is(err, schema.ErrNoTable) {
+		found, err := catalog.Read(ctx, d.handle(), d.ownSchema, table.Name)
+		if errors.Is(err, catalog.ErrNoTable) {
 			absent = append(absent, table.Name)
 			continue
 		}
 		if err != nil {
 			return err
 		}
-		lacking := slices.DeleteFunc(slices.Clone(table.Columns), func(name string) bool {
-			_, found := shape.Column(name)
-			return found
-		})
+		lacking := slices.DeleteFunc(slices.Clone(table.Columns), func(name string) bool { return found.Column(name) != nil })
 		if len(lacking) > 0 {
 			d.add(finding{"tables", problem, table.Name + " lacks the columns " + strings.Join(lacking, ", "),
 				"Run `" + migrate + "`. If nothing is pending, the table was altered: compare it with `rowlatch migrate sql`."})
 		}
-		grants, err := d.checkGrants(ctx, d.ownSchema, table.Name, shape, schema.Privileges(table.Name))
+		grants, err := d.checkGrants(ctx, d.ownSchema, table.Name, found, schema.Privileges(table.Name))
 		if err != nil {
 			return err
 		}
@@ -63,8 +62,8 @@ func (d *doctor) checkOwnTables(ctx context.Context) error {
 func (d *doctor) checkUserTable(ctx context.Context, wanted schema.Addition, needsToken bool) error {
 	t := wanted.Table
 	check := "table " + qualified(t.Schema, t.Name)
-	shape, err := schema.Inspect(ctx, d.handle(), t.Schema, t.Name)
-	if errors.Is(err, schema.ErrNoTable) {
+	found, err := catalog.Read(ctx, d.handle(), t.Schema, t.Name)
+	if errors.Is(err, catalog.ErrNoTable) {
 		d.add(finding{check, problem, err.Error(), "Check its name, case and schema, and grant SELECT and UPDATE on it."})
 		return nil
 	}
@@ -75,9 +74,8 @@ func (d *doctor) checkUserTable(ctx context.Context, wanted schema.Addition, nee
 	present := wanted
 	present.Columns, present.Trigger = nil, false
 	for _, name := range wanted.Columns {
-		_, found := shape.Column(name)
 		switch {
-		case found:
+		case found.Column(name) != nil:
 			present.Columns = append(present.Columns, name)
 		case name == t.Version:
 			d.add(finding{check, problem, "no version column " + showName(name),
@@ -91,21 +89,26 @@ func (d *doctor) checkUserTable(ctx context.Context, wanted schema.Addition, nee
 			d.add(f)
 		}
 	}
-	if missing, err := wanted.Missing(shape); err == nil && missing.Trigger {
+	if missing, err := wanted.Missing(found); err == nil && missing.Trigger {
 		d.add(finding{check, problem, "the version trigger is missing, or hidden from this account",
 			"Run `" + addColumnsLine(t, "--no-token --trigger --version-column", t.Version) + "`."})
 	}
-	problems, err := present.Verify(ctx, d.handle())
-	if err != nil {
-		return err
-	}
-	for _, p := range problems {
+	for _, p := range present.Verify(found) {
 		d.add(finding{check, problem, p.Error(), "Alter the table, or describe it with --key, --version-column and --token-column."})
 	}
 	if len(d.findings) == before {
 		d.add(finding{check, fine, "its key and columns are in order", ""})
 	}
-	denied, err := d.checkGrants(ctx, t.Schema, t.Name, shape, []string{"SELECT", "UPDATE"})
+	if found.Unseen == shape.NoGrant {
+		account, err := d.account(ctx)
+		if err != nil {
+			return err
+		}
+		d.add(finding{check, warning, "this account cannot see the table's triggers, so rowlatch assumes that there are some: " +
+			"each write of an optimistic.Store is read back in a transaction, which takes four statements in place of one",
+			"GRANT TRIGGER ON " + found.Dialect.Quote(t.Schema, t.Name) + " TO " + account + "; this also lets the account create and drop them."})
+	}
+	denied, err := d.checkGrants(ctx, t.Schema, t.Name, found, []string{"SELECT", "UPDATE"})
 	d.add(denied...)
 	return err
 }

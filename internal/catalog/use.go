@@ -23,8 +23,6 @@ const (
 	Plain Purpose = iota
 	// WriteFirst: the call's first statement takes SQLite's write lock. After a read, it could not wait for that.
 	WriteFirst
-	// Share: other goroutines send the call's statements, without its context.
-	Share
 )
 
 // Known returns the table that p's name last led to, or nil.
@@ -46,7 +44,7 @@ func Use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 	e, fresh := f.last.Load(), false
 	var outdated *entry
 	var failed error
-	if p.Sure = !e.alive() || f.wary.Load() > 0 || mustLocate(h, e, purpose); !p.Sure && e.due(h) {
+	if p.Sure = !e.alive() || f.wary.Load() > 0 || mustLocate(h, e); !p.Sure && e.due(h) {
 		p.Sure, outdated = true, e
 	}
 	for n := 1; ; n++ {
@@ -94,8 +92,8 @@ func Use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 }
 
 // mustLocate reports whether it would do harm to build a statement for the wrong table.
-func mustLocate(h *conn.Handle, e *entry, purpose Purpose) bool {
-	return e.Namesakes && (h.InTx() && h.Dialect().ErrorsAbort || purpose == Share && h.Pool().Contextual())
+func mustLocate(h *conn.Handle, e *entry) bool {
+	return e.Namesakes && h.InTx() && h.Dialect().ErrorsAbort
 }
 
 // suspect reports whether err could come from a description that is out of date.

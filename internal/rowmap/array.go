@@ -13,9 +13,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-func isArray(pgType string) bool { return strings.HasSuffix(pgType, "[]") }
-
-// decodeArray reads what [Column.Expression] makes of a PostgreSQL array.
+// decodeArray reads what [stmt.ArrayAsJSON] makes of a PostgreSQL array.
 func decodeArray(dst reflect.Value, src []byte, pgType string) error {
 	var items []any
 	if err := json.Unmarshal(src, &items); err != nil {
@@ -67,8 +65,6 @@ func holdsText(pgType string) bool {
 	return slices.Contains([]string{"text[]", "character varying[]", "json[]", "jsonb[]"}, pgType)
 }
 
-var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
 // appendArray appends the literal of a PostgreSQL array.
 func appendArray(b []byte, v reflect.Value, pgType string) ([]byte, error) {
 	b = append(b, '{')
@@ -98,9 +94,13 @@ func appendItem(b []byte, item reflect.Value, pgType string) ([]byte, error) {
 	}
 	var value any
 	if err == nil {
-		value, err = (&Column{kind: k, typ: item.Type(), base: item.Type()}).encode(item, "")
+		value, err = (&Column{kind: k, typ: item.Type(), base: item.Type()}).encode(item)
 	}
-	if k == native {
+	if d, ok := value.(time.Duration); ok && pgType == "interval[]" {
+		value = fmt.Sprint(d.Microseconds(), " microseconds")
+	} else if k == fixed {
+		value = item.Bytes()
+	} else if k == native || ok {
 		value = stmt.Plain(value)
 	}
 	var text string
@@ -121,5 +121,5 @@ func appendItem(b []byte, item reflect.Value, pgType string) ([]byte, error) {
 	default:
 		text = fmt.Sprint(v)
 	}
-	return append(append(append(b, '"'), arrayEscapes.Replace(text)...), '"'), err
+	return append(b, stmt.ArrayItem(text)...), err
 }

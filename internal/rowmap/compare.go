@@ -21,10 +21,26 @@ var cloner = func() clone.Cloner {
 func Clone(v any) any { return cloner.CloneSlowly(v) }
 
 // Assign sets the field in dst to that in src. They then share maps, slices and pointers.
-func (c *Column) Assign(dst, src reflect.Value) { c.at(dst).Set(c.in(src)) }
+func (c *Column) Assign(dst, src reflect.Value) {
+	if !c.absent(src) || !c.absent(dst) {
+		c.at(dst).Set(c.in(src))
+	}
+}
+
+// Prune sets to nil an embedded pointer on the way to the field in dst, if that is nil in src.
+func (c *Column) Prune(dst, src reflect.Value) {
+	for n := 1; n < len(c.index) && c.absent(src) && !c.absent(dst); n++ {
+		if from := src.FieldByIndex(c.index[:n]); isNil(from) {
+			dst.FieldByIndex(c.index[:n]).SetZero()
+		}
+	}
+}
 
 // Copy sets the field in dst to a deep copy of that in src.
 func (c *Column) Copy(dst, src reflect.Value) {
+	if c.absent(src) && c.absent(dst) {
+		return
+	}
 	to, from := c.at(dst), c.in(src)
 	if c.typ != c.base {
 		if to.SetZero(); from.IsNil() {
@@ -37,7 +53,7 @@ func (c *Column) Copy(dst, src reflect.Value) {
 		to.Set(from)
 	case c.kind == blob:
 		to.SetBytes(bytes.Clone(from.Bytes()))
-	case c.kind == document || c.kind == list:
+	case c.kind >= document:
 		to.Set(reflect.ValueOf(copyTree(from.Interface())))
 	default:
 		to.Set(reflect.ValueOf(Clone(from.Interface())))
@@ -74,6 +90,9 @@ func copyTree(v any) any {
 
 // Equal reports whether the field is the same in a and b.
 func (c *Column) Equal(a, b reflect.Value) bool {
+	if c.absent(a) != c.absent(b) {
+		return false
+	}
 	x, y := c.in(a), c.in(b)
 	if c.typ != c.base {
 		if x.IsNil() || y.IsNil() {
@@ -83,7 +102,7 @@ func (c *Column) Equal(a, b reflect.Value) bool {
 	}
 	switch {
 	case c.base == timeType:
-		return sameTime(x.Addr().Interface().(*time.Time), y.Addr().Interface().(*time.Time))
+		return x.Addr().Interface().(*time.Time).Equal(*y.Addr().Interface().(*time.Time))
 	case x.CanFloat():
 		return math.Float64bits(x.Float()) == math.Float64bits(y.Float()) // NaN too
 	case c.flat:
@@ -92,13 +111,6 @@ func (c *Column) Equal(a, b reflect.Value) bool {
 		return x.IsNil() == y.IsNil() && bytes.Equal(x.Bytes(), y.Bytes())
 	}
 	return reflect.DeepEqual(x.Interface(), y.Interface())
-}
-
-// sameTime minds the offset, since a column without a zone stores the wall clock.
-func sameTime(a, b *time.Time) bool {
-	_, x := a.Zone()
-	_, y := b.Zone()
-	return x == y && a.Equal(*b)
 }
 
 // IsZero reports whether the field has its zero value.

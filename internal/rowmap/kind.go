@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // kind is how a field travels to and from the server.
@@ -19,9 +21,11 @@ const (
 	native                   // a type that the driver knows better than we do
 	custom                   // a sql.Scanner and driver.Valuer
 	blob                     // a slice of bytes
+	dynamic                  // an interface that holds what the driver makes of the column
 	fixed                    // an array of bytes
 	textual                  // an encoding.TextMarshaler
 	document                 // JSON
+	mixed                    // an interface over long text: JSON, or a string that is no JSON as it is
 	list                     // JSON, or a PostgreSQL array if the column is one
 )
 
@@ -132,12 +136,18 @@ func isFlat(t reflect.Type) bool {
 	return true
 }
 
-// NeedsType reports whether, on PostgreSQL, the column's type decides how the
-// field is sent. In its exec mode pgx goes by the Go type alone, and would send
-// bytes meant for a JSON column as bytea.
-func (c *Column) NeedsType() bool {
-	return c.kind == list || c.kind == blob || c.kind == fixed || c.kind == custom && !c.flat || c.base == durationType
+// Over returns the field as it is stored in column, which is nil if nothing is known of it.
+func (c *Column) Over(column *shape.Column) *Column {
+	over := *c
+	switch over.Stored = column; {
+	case c.base.Kind() != reflect.Interface || c.asJSON:
+	case column == nil:
+		over.kind = dynamic
+	case column.Document || strings.Contains(column.Type, "json") && column.Class != shape.Array:
+	case column.Class == shape.Text && strings.HasSuffix(column.Type, "text") && column.Type != "citext":
+		over.kind = mixed
+	default:
+		over.kind = dynamic
+	}
+	return &over
 }
-
-// MayBeArray reports whether, on PostgreSQL, the column must be read through [Column.Expression].
-func (c *Column) MayBeArray() bool { return c.kind == list }

@@ -28,17 +28,17 @@ func holdsStruct(t reflect.Type) bool {
 // CheckRewrite returns an error if writing the field would drop a member of the
 // document that was read.
 func (c *Column) CheckRewrite(source Source) error {
-	if source.text == nil {
+	if source == nil {
 		return nil
 	}
 	var err error
-	if isArray(source.Type) {
+	if c.Listed() {
 		var items []any
-		if err = json.Unmarshal(source.text, &items); err == nil {
+		if err = json.Unmarshal(source, &items); err == nil {
 			err = checkItems(deref(c.base.Elem()), items)
 		}
 	} else {
-		err = checkMembers(c.base, source.text)
+		err = checkMembers(c.base, source)
 	}
 	if err != nil {
 		return fmt.Errorf("field %s: writing it would drop part of the stored document (%w): give the struct a field for that member, or use a map", c.Field, err)

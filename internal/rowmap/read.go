@@ -4,43 +4,34 @@ import (
 	"bytes"
 	"database/sql"
 	"encoding"
-	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"reflect"
-	"strings"
 	"time"
+
+	"github.com/rowlatch/rowlatch/internal/shape"
+	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// TypeOf returns PostgreSQL's expression for the name of the type of value.
-// COALESCE reduces a domain to its base type.
-func TypeOf(value string) string { return "pg_typeof(COALESCE(" + value + ", NULL))::text" }
-
-// Expression returns what to select on PostgreSQL, given the column's quoted
-// name. An array arrives as JSON that holds each element's text, which both
-// adapters can scan.
-func (c *Column) Expression(name string) string {
-	if c.kind != list {
-		return name
-	}
-	return fmt.Sprintf("CASE WHEN right(%s, 2) = '[]' THEN to_json(%[2]s::text::text[])::text ELSE %[2]s::text END", TypeOf(name), name)
+// Listed reports whether the field is read through [stmt.ArrayAsJSON].
+func (c *Column) Listed() bool {
+	return c.kind == list && c.Stored != nil && c.Stored.Class == shape.Array
 }
 
-// Source is what a read learns of a column, beyond the field's value, for a
-// write that follows.
-type Source struct {
-	// Type is the column's type on PostgreSQL, if [Column.NeedsType].
-	Type string
-	text []byte // the stored document, if [Column.MayDrop]
-}
+// Source is the stored document of a column that [Column.MayDrop], which a read keeps for a write that follows.
+type Source []byte
 
-// Target returns where to scan the column, for [Column.Finish] to complete.
-// source is nil, or has its Type by the time the column is scanned.
+// Target returns where to scan the column, for [Column.Finish] to complete. source may be nil.
 func (c *Column) Target(row reflect.Value, source *Source) any {
 	switch {
 	case c.kind == blob:
 		return new([]byte)
+	case c.kind == dynamic:
+		return new(any)
+	case c.kind >= fixed && c.optional:
+		return &decoder{column: c, field: reflect.New(c.typ).Elem(), source: source}
 	case c.kind >= fixed:
-		return &decoder{c, c.at(row), source}
+		return &decoder{column: c, field: c.at(row), source: source}
 	case c.held():
 		return reflect.New(c.holder).Interface()
 	}
@@ -48,22 +39,42 @@ func (c *Column) Target(row reflect.Value, source *Source) any {
 }
 
 // held reports whether the field is scanned through a pointer, so that NULL
-// reads as its zero value.
-func (c *Column) held() bool { return c.kind == scalar && c.typ == c.base }
+// reads as its zero value, and leaves an embedded pointer nil.
+func (c *Column) held() bool {
+	return c.kind == scalar && c.typ == c.base || c.optional && c.kind <= custom
+}
 
-// Finish moves what was scanned into target to the field.
+// Finish moves what was scanned into target to the field, which is zero.
 func (c *Column) Finish(row reflect.Value, target any) {
-	if !c.held() && c.kind != blob {
+	if d, ok := target.(*decoder); ok {
+		if c.optional && d.found {
+			c.at(row).Set(d.field)
+		}
 		return
 	}
-	field, scanned := c.at(row), reflect.ValueOf(target).Elem()
-	switch field.SetZero(); {
-	case scanned.IsNil():
+	switch scanned := reflect.ValueOf(target).Elem(); {
+	case !c.held() && c.kind != blob && c.kind != dynamic, scanned.IsNil():
 	case c.kind == blob:
-		allocate(field).SetBytes(scanned.Bytes())
+		allocate(c.at(row)).SetBytes(scanned.Bytes())
+	case c.kind == dynamic:
+		allocate(c.at(row)).Set(reflect.ValueOf(c.found(scanned.Interface())))
 	default:
-		field.Set(scanned.Elem())
+		allocate(c.at(row)).Set(scanned.Elem())
 	}
+}
+
+// found returns a driver's value as an interface field holds it.
+func (c *Column) found(v any) any {
+	switch {
+	case c.Stored == nil:
+		return v
+	case c.Stored.Class == shape.Binary || c.Stored.Class == shape.Bits:
+		return c.Stored.Found(v)
+	}
+	if _, ok := v.([]byte); ok {
+		return stmt.Scanned(c.Stored.Dialect, v)
+	}
+	return v
 }
 
 // decoder fills a field straight from the driver's buffer.
@@ -71,6 +82,7 @@ type decoder struct {
 	column *Column
 	field  reflect.Value
 	source *Source
+	found  bool // the column was not NULL
 }
 
 // Scan implements sql.Scanner.
@@ -90,46 +102,44 @@ func (d *decoder) Scan(src any) error {
 
 // ScanBytes implements pgx's BytesScanner, which saves a copy.
 func (d *decoder) ScanBytes(src []byte) error {
-	if d.field.SetZero(); len(src) == 0 {
+	c := d.column
+	d.field.SetZero()
+	if d.found = src != nil; !d.found || len(src) == 0 && c.kind != mixed {
 		return nil
 	}
-	if d.source != nil && d.column.mayDrop {
-		d.source.text = bytes.Clone(src)
+	if d.source != nil && c.mayDrop {
+		*d.source = bytes.Clone(src)
 	}
 	var err error
-	switch c := d.column; {
+	switch {
 	case c.kind == fixed:
 		err = setFixed(allocate(d.field), src)
 	case c.kind == textual:
 		err = allocate(d.field).Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText(src)
-	case d.source != nil && isArray(d.source.Type) && c.kind == list:
-		err = decodeArray(allocate(d.field), src, d.source.Type)
+	case c.kind == mixed && !json.Valid(src):
+		allocate(d.field).Set(reflect.ValueOf(string(src)))
+	case c.Listed():
+		err = decodeArray(allocate(d.field), src, c.Stored.Type)
 	default:
 		err = decodeJSON(d.field, src)
 	}
 	if err != nil {
-		return fmt.Errorf("field %s: %w", d.column.Field, err)
+		return fmt.Errorf("field %s: %w", c.Field, err)
 	}
 	return nil
 }
 
-// setFixed takes the bytes themselves, or their hex digits as in a UUID.
 func setFixed(dst reflect.Value, src []byte) error {
-	if n := len(src); n != dst.Len() {
-		var err error
-		if src, err = hex.DecodeString(strings.ReplaceAll(string(src), "-", "")); err != nil || len(src) != dst.Len() {
-			return fmt.Errorf("%d bytes do not fit %v", n, dst.Type())
-		}
-	}
-	copy(dst.Bytes(), src)
-	return nil
+	b, err := shape.Octets(src, dst.Len())
+	copy(dst.Bytes(), b)
+	return err
 }
 
 // Reread sets a JSON field to what a read would find once value, from
 // [Column.Value], is stored: an int in a map becomes a float64, for instance.
 // It reports false, and does nothing, for a field that needs no such step.
-func (c *Column) Reread(row reflect.Value, value any, pgType string) (bool, error) {
-	if c.kind < document || isArray(pgType) {
+func (c *Column) Reread(row reflect.Value, value any) (bool, error) {
+	if c.kind < document || c.Listed() || value == nil {
 		return false, nil
 	}
 	var s sql.Scanner = &decoder{column: c, field: c.at(row)}

@@ -2,8 +2,8 @@
 // the tags of the common ORMs without importing them, and does no I/O.
 //
 // [Map] decides once per type how each field is read, copied, compared and
-// written. The methods of [Column] take the whole struct, as an addressable
-// reflect.Value.
+// written, and [Column.Over] adds what the table's column decides. The methods
+// of [Column] take the whole struct, as an addressable reflect.Value.
 package rowmap
 
 import (
@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // Column is a field that is stored in a column.
@@ -22,6 +24,8 @@ type Column struct {
 	NoUpdate  bool
 	Defaulted bool // an insert leaves a zero value to the server
 
+	Stored *shape.Column // nil unless it is known
+
 	index    []int
 	typ      reflect.Type // the field's type
 	base     reflect.Type // the same, less one pointer
@@ -30,6 +34,8 @@ type Column struct {
 	flat     bool // assignment copies base, and == compares it
 	nullZero bool
 	mayDrop  bool
+	asJSON   bool // by its tag
+	optional bool // it is behind an embedded pointer
 }
 
 // Map returns the columns of the struct type t, in the order of its fields.
@@ -56,6 +62,7 @@ type place struct {
 	path     string
 	prefix   string
 	readonly bool
+	optional bool
 	hidden   bool // behind an unexported pointer, which reflection cannot set
 }
 
@@ -74,6 +81,7 @@ func (m *mapper) walk(t reflect.Type, at place) error {
 				index: slices.Concat(at.index, f.Index), within: append(slices.Clip(at.within), t),
 				path: at.path + f.Name + ".", prefix: at.prefix + tag.prefix,
 				readonly: at.readonly || tag.noInsert && tag.noUpdate,
+				optional: at.optional || f.Type.Kind() == reflect.Pointer,
 				hidden:   at.hidden || !f.IsExported() && f.Type.Kind() == reflect.Pointer,
 			})
 			if err != nil {
@@ -119,6 +127,7 @@ func (m *mapper) field(parent reflect.Type, f reflect.StructField, tag tags, at 
 		Name: at.prefix + tag.name, Field: at.path + f.Name,
 		NoInsert: tag.noInsert || at.readonly, NoUpdate: tag.noUpdate || at.readonly, Defaulted: tag.defaulted,
 		index: slices.Concat(at.index, f.Index), typ: f.Type, base: deref(f.Type), nullZero: tag.nullZero,
+		asJSON: tag.json, optional: at.optional,
 	}
 	if tag.name == "" {
 		c.Name += Snake(f.Name)
@@ -156,6 +165,15 @@ func (c *Column) in(row reflect.Value) reflect.Value {
 		return reflect.New(c.typ).Elem()
 	}
 	return v
+}
+
+// absent reports whether the field is behind a nil embedded pointer.
+func (c *Column) absent(row reflect.Value) bool {
+	if !c.optional {
+		return false
+	}
+	_, err := row.FieldByIndexErr(c.index)
+	return err != nil
 }
 
 // at returns the field for writing, and allocates embedded pointers on the way.

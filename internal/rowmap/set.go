@@ -19,7 +19,7 @@ func (c *Column) Int(row reflect.Value) (n int64, ok bool) {
 	if v.CanInt() {
 		return v.Int(), true
 	}
-	value, err := c.encode(v, "")
+	value, err := c.encode(v)
 	value = stmt.Plain(value)
 	n, ok = value.(int64)
 	return n, err == nil && (ok || value == nil)

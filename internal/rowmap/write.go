@@ -3,64 +3,60 @@ package rowmap
 import (
 	"database/sql/driver"
 	"encoding"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"strconv"
 	"time"
+
+	"github.com/rowlatch/rowlatch/internal/shape"
+	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// Value returns what to bind in order to store the field. pgType is the
-// column's type on PostgreSQL if [Column.NeedsType], and otherwise empty.
-func (c *Column) Value(row reflect.Value, pgType string) (any, error) {
-	value, err := c.encode(c.in(row), pgType)
+// Value returns what to set the column to in order to store the field. Where the column
+// can be NULL, so is a zero time, and a field behind a nil embedded pointer.
+func (c *Column) Value(row reflect.Value) (any, error) {
+	nullable := c.Stored != nil && c.Stored.Nullable
+	if nullable && c.absent(row) {
+		return nil, nil
+	}
+	value, err := c.encode(c.in(row))
 	if err != nil {
 		return nil, fmt.Errorf("field %s: %w", c.Field, err)
+	}
+	if t, ok := value.(time.Time); ok && nullable && t.IsZero() {
+		return nil, nil
 	}
 	return value, nil
 }
 
-func (c *Column) encode(v reflect.Value, pgType string) (value any, err error) {
+func (c *Column) encode(v reflect.Value) (value any, err error) {
 	if v.IsZero() && (c.nullZero || c.typ != c.base || c.kind != custom && isNil(v)) {
 		return nil, nil
 	}
 	v = reflect.Indirect(v)
 	var text []byte
-	switch c.kind {
-	case native:
+	switch {
+	case c.kind == native, c.kind == fixed, c.base == durationType && c.kind == scalar:
 		return v.Interface(), nil
-	case scalar, custom:
-		if pgType == "interval" && c.base == durationType {
-			return v.Interface(), nil
-		}
-		value, err = plain(v)
-		if b, ok := value.([]byte); ok && b != nil && isText(pgType) {
-			value = string(b)
-		}
-		return value, err
-	case blob, fixed:
-		return c.bytes(v.Bytes(), pgType), nil
-	case textual:
+	case c.kind == scalar, c.kind == custom:
+		return plain(v)
+	case c.kind == blob && c.base == reflect.TypeFor[json.RawMessage]() && (c.Stored == nil || c.Stored.Type != "bytea"):
+		return string(v.Bytes()), nil
+	case c.kind == blob:
+		return v.Bytes(), nil
+	case c.kind == textual:
 		text, err = v.Addr().Interface().(encoding.TextMarshaler).MarshalText()
+	case c.kind == dynamic && (c.Stored == nil || c.Stored.Class != shape.Text || driver.IsValue(stmt.Plain(v.Interface()))):
+		return v.Interface(), nil
+	case c.Listed():
+		text, err = appendArray(nil, v, c.Stored.Type)
 	default:
-		if isArray(pgType) {
-			text, err = appendArray(nil, v, pgType)
-		} else {
-			return encodeJSON(v)
+		if s, ok := v.Interface().(string); ok && c.kind == mixed && !json.Valid([]byte(s)) {
+			return s, nil
 		}
+		return encodeJSON(v)
 	}
 	return string(text), err
-}
-
-func (c *Column) bytes(b []byte, pgType string) any {
-	switch {
-	case pgType == "uuid":
-		return hex.EncodeToString(b)
-	case isText(pgType), pgType == "" && c.base == reflect.TypeFor[json.RawMessage]():
-		return string(b)
-	}
-	return b
 }
 
 // plain reduces a scalar to a built-in type. Given a named one, pgx's exec mode
@@ -92,35 +88,22 @@ func isNil(v reflect.Value) bool {
 	return (k == reflect.Pointer || k == reflect.Map || k == reflect.Slice || k == reflect.Interface) && v.IsNil()
 }
 
-func isText(pgType string) bool { return pgType != "" && pgType != "bytea" }
-
-// Rounds reports whether a server may store something other than value, which
-// is from [Column.Value]: it rounds times, floats and decimals to the column's
-// precision.
-func (c *Column) Rounds(value any) bool {
-	if c.kind >= document || c.kind == blob {
-		return false
-	}
-	switch v := value.(type) {
-	case nil, bool, int64, uint64, []byte:
-		return false
-	case string:
-		const longestDecimal = 128
-		if v == "" || len(v) > longestDecimal || v[len(v)-1] < '0' || v[len(v)-1] > '9' {
-			return false
+// Fit says how close a later read will be to the field in row, once value, from [Column.Value], is
+// stored. It fails if the column cannot hold the value.
+func (c *Column) Fit(row reflect.Value, value any) (shape.Fit, error) {
+	bound, err := c.Stored.Bind(value, shape.Store)
+	text, isText := value.(string)
+	switch {
+	case err != nil:
+	case value == nil && !c.IsZero(row), value != nil && c.absent(row), c.kind == dynamic && !isText:
+		return min(bound.Fit, shape.Respelt), nil
+	case c.kind >= document && isText && !c.Listed() && c.Stored != nil && (c.Stored.Class == shape.JSON || c.Stored.Document):
+		// A document means the same however the server spells it, but MySQL keeps its numbers as floats.
+		if c.Stored.Dialect.TypedArgs || c.Stored.Document || !hasLongNumber([]byte(text)) {
+			return shape.Exact, nil
 		}
-		_, err := strconv.ParseFloat(v, 64)
-		return err == nil
+	case c.Listed() && holdsText(c.Stored.Type):
+		return shape.Respelt, nil
 	}
-	return true
-}
-
-// Key returns what to bind in order to find a row by the field. Only the driver
-// can tell whether an array of bytes stands for a UUID, so on PostgreSQL it is
-// left as it is.
-func (c *Column) Key(row reflect.Value, postgres bool) (any, error) {
-	if c.kind == fixed && postgres {
-		return c.in(row).Interface(), nil
-	}
-	return c.Value(row, "")
+	return bound.Fit, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -57,18 +58,17 @@ func (a Addition) Empty() bool { return len(a.Columns) == 0 && !a.Trigger }
 
 // Missing returns the part of a that s lacks. It fails if s has one of the
 // columns with a type that will not do.
-func (a Addition) Missing(s *Shape) (Addition, error) {
+func (a Addition) Missing(s *shape.Table) (Addition, error) {
 	missing := a
 	missing.Columns = nil
 	for _, name := range a.Columns {
-		column, found := s.Column(name)
-		if !found {
+		if column := s.Column(name); column == nil {
 			missing.Columns = append(missing.Columns, name)
 		} else if err := a.checkType(column); err != nil {
 			return a, err
 		}
 	}
-	_, found := s.Triggers[a.triggerName()]
+	_, found := a.findTrigger(s)
 	missing.Trigger = a.Trigger && !found
 	if missing.Trigger && backendFor(a.Dialect).triggerNeedsKey {
 		if problems := absent(s, "Key", a.Table.Key); len(problems) > 0 {
@@ -80,15 +80,25 @@ func (a Addition) Missing(s *Shape) (Addition, error) {
 
 // Marked returns the part of a that s has under a.Mark. The trigger goes with
 // the version column whoever added it, since no update would work otherwise.
-func (a Addition) Marked(s *Shape) Addition {
+func (a Addition) Marked(s *shape.Table) Addition {
 	marked := a
 	marked.Columns = slices.DeleteFunc(slices.Clone(a.Columns), func(name string) bool {
-		column, found := s.Column(name)
-		return !found || column.Comment != a.Mark
+		column := s.Column(name)
+		return column == nil || column.Comment != a.Mark
 	})
-	source, found := s.Triggers[a.triggerName()]
+	source, found := a.findTrigger(s)
 	marked.Trigger = found && (strings.Contains(source, a.Mark) || slices.Contains(marked.Columns, a.Table.Version))
 	return marked
+}
+
+// findTrigger returns the source of the version trigger, if s has it.
+func (a Addition) findTrigger(s *shape.Table) (string, bool) {
+	for _, g := range s.Triggers {
+		if g.Own && g.Name == a.triggerName() {
+			return g.Source, true
+		}
+	}
+	return "", false
 }
 
 // Up returns the statements that add a. They fail if a column exists already.
@@ -142,7 +152,7 @@ func (a Addition) alterAtOnce(actions []string) []string {
 func (a Addition) triggerName() string {
 	table, column := backendFor(a.Dialect).fold(a.Table.Name, a.Table.Version)
 	sum := sha256.Sum256([]byte(table + "\x00" + column))
-	return fmt.Sprintf("rowlatch_version_%s_%x", strings.ToValidUTF8(table[:min(len(table), 32)], ""), sum[:4])
+	return fmt.Sprintf("%s%s_%x", shape.VersionTrigger, strings.ToValidUTF8(table[:min(len(table), 32)], ""), sum[:4])
 }
 
 func (a Addition) trigger() string { return a.Dialect.Quote(a.Table.Schema, a.triggerName()) }
@@ -159,9 +169,8 @@ func (a Addition) comment() string {
 	return "/* " + a.Mark + " */ "
 }
 
-// backend is how one dialect describes a user's table and adds to it.
+// backend is how one dialect adds to a user's table.
 type backend struct {
-	catalog func(d *dialect.Dialect, schema, table string) catalog
 	// fold returns the names of a table and a column in the one spelling of all that mean them.
 	fold func(table, column string) (string, string)
 	// wideIntegers is set if every integer type has 64 bits.

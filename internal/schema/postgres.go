@@ -4,14 +4,11 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/rowlatch/rowlatch/internal/dialect"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 func postgres() backend {
 	return backend{
-		catalog: postgresCatalog, fold: func(table, column string) (string, string) { return table, column },
+		fold:       func(table, column string) (string, string) { return table, column },
 		addColumns: addPostgresColumns, alter: Addition.alterAtOnce, createTrigger: createPostgresTrigger, dropTrigger: dropPostgresTrigger,
 		timed: func(timeout time.Duration, statements []string) []string {
 			// In a block, SET LOCAL works whether or not the tool begins a transaction.
@@ -59,20 +56,4 @@ func dollarQuote(body string) string {
 		tag += "q"
 	}
 	return tag + "$\n" + body + "\n" + tag + "$"
-}
-
-func postgresCatalog(d *dialect.Dialect, schema, table string) catalog {
-	query := func(sql string) stmt.Query { return stmt.Text(sql, d.Quote(schema, table)) }
-	return catalog{
-		columns: query(`SELECT a.attname::text, format_type(COALESCE(NULLIF(t.typbasetype, 0), t.oid), NULL),
-				a.attgenerated <> '' OR a.attidentity = 'a', COALESCE(col_description(a.attrelid, a.attnum), '')
-			FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-			WHERE a.attrelid = to_regclass($1::text) AND a.attnum > 0 AND NOT a.attisdropped`),
-		triggers: query(`SELECT t.tgname::text, p.prosrc FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
-			WHERE t.tgrelid = to_regclass($1::text) AND NOT t.tgisinternal`),
-		unique: query(`SELECT i.indexrelid::text, COALESCE(a.attname::text, '')
-			FROM pg_index i CROSS JOIN generate_series(0, i.indnkeyatts - 1) n
-			LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[n]
-			WHERE i.indrelid = to_regclass($1::text) AND i.indisunique AND i.indisvalid AND i.indpred IS NULL`),
-	}
 }

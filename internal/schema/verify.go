@@ -1,78 +1,49 @@
 package schema
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
-// Verify returns each way in which the database differs from a.Table, with the
-// version trigger if a has it. err is set only if the catalog could not be read.
-func (a Addition) Verify(ctx context.Context, h *conn.Handle) (problems []error, err error) {
+// Verify returns each way in which s differs from a.Table, with the version trigger if a has it.
+func (a Addition) Verify(s *shape.Table) []error {
 	t := a.Table
-	s, err := Inspect(ctx, h, t.Schema, t.Name)
-	if errors.Is(err, ErrNoTable) {
-		return []error{err}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	problems = absent(s, "Key", t.Key)
-	if len(problems) == 0 {
-		unique, err := a.keyIsUnique(ctx, h, s.catalog)
-		if err != nil {
-			return nil, err
-		}
-		if !unique {
-			problems = append(problems, fmt.Errorf("Table.Key %q is not unique: it needs a primary key or a unique index on whole columns and all rows", t.Key))
-		}
+	problems := absent(s, "Key", t.Key)
+	if len(problems) == 0 && !a.keyIsUnique(s) {
+		problems = append(problems, fmt.Errorf("Table.Key %q is not unique: it needs a primary key or a unique index on whole columns and all rows", t.Key))
 	}
 	for _, name := range a.Columns {
-		if column, found := s.Column(name); !found {
+		if column := s.Column(name); column == nil {
 			problems = append(problems, fmt.Errorf("%w: add it with migrations.AddColumns, or with `rowlatch add-columns`", noColumn(a.field(name), name)))
 		} else if err := a.checkType(column); err != nil {
 			problems = append(problems, err)
 		}
 	}
 	problems = append(problems, absent(s, "Scope", t.ScopeColumns())...)
-	if _, found := s.Triggers[a.triggerName()]; a.Trigger && !found {
+	if _, found := a.findTrigger(s); a.Trigger && !found {
 		problems = append(problems, fmt.Errorf("the version trigger %s does not exist, or this account may not see it", errs.ShowName(a.triggerName())))
 	}
-	if s.catalog.engine.SQL != "" {
-		var engine string
-		if _, err := h.Read(ctx, s.catalog.engine, conn.Into(&engine)); err != nil {
-			return nil, err
-		}
-		if engine != "" {
-			problems = append(problems, fmt.Errorf("engine %s has no transactions or row locks: use InnoDB", engine))
-		}
+	if s.Engine != "" {
+		problems = append(problems, fmt.Errorf("engine %s has no transactions or row locks: use InnoDB", errs.ShowName(s.Engine)))
 	}
-	return problems, nil
+	return problems
 }
 
 // keyIsUnique reports whether some unique index has no part outside the key.
-func (a Addition) keyIsUnique(ctx context.Context, h *conn.Handle, c catalog) (bool, error) {
-	indexes, unfit := map[string]bool{}, map[string]bool{}
-	_, err := h.Read(ctx, c.unique, func(r conn.Row) error {
-		var index, column string
-		err := r.Scan(&index, &column)
-		indexes[index] = true
-		if !slices.ContainsFunc(a.Table.Key, func(key string) bool { return a.Dialect.SameColumn(key, column) }) {
-			unfit[index] = true
-		}
-		return err
-	})
-	return len(indexes) > len(unfit), err
+func (a Addition) keyIsUnique(s *shape.Table) bool {
+	inKey := func(column string) bool {
+		return slices.ContainsFunc(a.Table.Key, func(key string) bool { return a.Dialect.SameColumn(key, column) })
+	}
+	return slices.ContainsFunc(s.Indexes, func(x shape.Index) bool { return !x.Prefix && s.Covers(x, inKey) })
 }
 
-func absent(s *Shape, field string, names []string) (problems []error) {
+func absent(s *shape.Table, field string, names []string) (problems []error) {
 	for _, name := range names {
-		if _, found := s.Column(name); !found {
+		if s.Column(name) == nil {
 			problems = append(problems, noColumn(field, name))
 		}
 	}
@@ -93,7 +64,7 @@ func (a Addition) field(column string) string {
 
 // checkType refuses a column that would overflow: a busy row passes 16 or 24
 // bits of versions in days, and a lease's token is a time in microseconds.
-func (a Addition) checkType(c Column) error {
+func (a Addition) checkType(c *shape.Column) error {
 	field, need := a.field(c.Name), "BIGINT"
 	fits := c.Type == "bigint" || backendFor(a.Dialect).wideIntegers && strings.Contains(c.Type, "int")
 	if field == "Version" {

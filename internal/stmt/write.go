@@ -56,11 +56,13 @@ func (p *Plan) namedRow() *RowID {
 	return &RowID{p.String(), p.Key, key}
 }
 
-// UpdateKeys makes the changes to the rows that have the given values in columns, and tests
-// nothing: it is for rows that passed the tests when the transaction locked them.
-func (p *Plan) UpdateKeys(columns []string, keys [][]any) Query {
-	by := p.Unscoped()
-	by.Key = columns
+// UpdateKeys makes the changes to the rows with the given keys, and tests no guard: it is
+// for rows that passed the guards when the transaction locked them.
+func (p *Plan) UpdateKeys(keys [][]any) Query {
+	by := p
+	if p.Shape.Identifies(p.IsKey) {
+		by = p.Unscoped()
+	}
 	return by.WhereKeys(p.update(p.verb("UPDATE ")), keys).Query()
 }
 
