@@ -23,7 +23,7 @@ func TestNamesStayNames(t *testing.T) {
 				db.Quote(schema), db.Quote(name), db.Quote(name+"n"), db.Quote(name+"v")))
 			must(t, err)
 			var n int64
-			must(t, table.Insert(t.Context(), db.DB, rowlatch.Set(name, 1), rowlatch.Set(name+"n", 5)))
+			must(t, table.Insert(t.Context(), db.DB, rowlatch.Set(name, 1), rowlatch.Set(name+"n", 5), rowlatch.Set(name+"v", 1)))
 			must(t, table.Update(t.Context(), db.DB, 1, rowlatch.Add(name+"n", 2), rowlatch.Returning(name+"n", &n)))
 			wantIs(t, table.Delete(t.Context(), db.DB, 1, rowlatch.Less(name+"n", 7)), rowlatch.ErrCondition)
 			must(t, table.Delete(t.Context(), db.DB, 1, rowlatch.Equal(name+"v", 2)))
@@ -67,7 +67,7 @@ func TestKeyTypes(t *testing.T) {
 		} {
 			table := rowlatch.Table{Name: fmt.Sprint("t", i), Key: []string{"tenant", "id"}, Version: "version"}
 			db.Exec(t, `CREATE TABLE `+table.Name+` (tenant BIGINT, id `+c.column+`, version BIGINT, PRIMARY KEY (tenant, id))`)
-			must(t, table.Insert(t.Context(), db.DB, rowlatch.Set("tenant", 1), rowlatch.Set("id", c.key)))
+			must(t, table.Insert(t.Context(), db.DB, rowlatch.Set("tenant", 1), rowlatch.Set("id", c.key), rowlatch.Set("version", 1)))
 			must(t, table.Update(t.Context(), db.DB, rowlatch.Key{1, c.key}))
 			wantIs(t, table.Update(t.Context(), db.DB, rowlatch.Key{1, c.other}), rowlatch.ErrNotFound)
 			wantIs(t, table.Update(t.Context(), db.DB, rowlatch.Key{2, c.key}), rowlatch.ErrNotFound)

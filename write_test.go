@@ -180,13 +180,12 @@ func TestFailedScanNeverHidesAWrite(t *testing.T) {
 func TestKeyThatIsNotUniqueIsReported(t *testing.T) {
 	withAccounts(t, func(t *testing.T, db *testdb.Target) {
 		byFrozen := rowlatch.Table{Name: "accounts", Key: []string{"frozen"}}
-		err := rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
-			_ = byFrozen.Update(ctx, tx, 0, rowlatch.Add("balance", 1))
+		must(t, rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
+			wantPlainError(t, byFrozen.Update(ctx, tx, 0, rowlatch.Add("balance", 1)), "Table.Key is not unique")
 			return nil
-		})
-		wantPlainError(t, err, "Table.Key is not unique")
+		}))
+		wantPlainError(t, byFrozen.Update(t.Context(), db.DB, 0, rowlatch.Add("balance", 1)), "Table.Key is not unique")
 		wantColumn(t, db, "balance", 1, 100)
-		wantIs(t, byFrozen.Update(t.Context(), db.DB, 0, rowlatch.Add("balance", 1)), rowlatch.ErrUnknownOutcome)
 	})
 }
 

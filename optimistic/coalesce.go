@@ -68,6 +68,7 @@ func (s *Store[T]) updateInBatch(ctx context.Context, r *request, id rowKey, fn 
 	if opened != nil {
 		b := &batch[T]{Batch: opened, store: s, request: *r}
 		b.request.plan = r.plan.With()
+		b.request.plan.Subject = &b.request.row
 		b.request.row.Values = rowmap.Clone(r.row.Values).([]any) // the caller may leave, and reuse its key
 		go b.run()
 	}

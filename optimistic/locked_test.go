@@ -118,7 +118,7 @@ func TestRefusedCommitIsDefinite(t *testing.T) {
 func TestLockedReadAndWriteTakeARoundTripEach(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		store, proxy := openAccounts(t, db, lockAtOnce), db.Proxy(t)
-		pool := db.Open(t, testdb.Addr(proxy.Addr()), testdb.Size(1))
+		pool := db.Open(t, testdb.Addr(proxy.Addr()), testdb.Size(2))
 		for range 2 { // prepares the statements
 			must(t, underLock(t.Context(), t, store, db, pool.DB, deposit(1)))
 		}

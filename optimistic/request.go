@@ -52,6 +52,7 @@ func (r *request) use(ctx context.Context, purpose catalog.Purpose, fn func() er
 
 func (r *request) find(key any) (err error) {
 	r.row, err = r.plan.Row(key)
+	r.plan.Subject = &r.row
 	return err
 }
 

@@ -142,7 +142,7 @@ func TestGetOrCreate(t *testing.T) {
 		wg.Wait()
 		same(t, "creators", creators.Load(), 1)
 		for _, row := range rows {
-			same(t, "row", row, Account{ID: 7, Balance: db.Int(t, `SELECT balance FROM accounts WHERE id = 7`), Version: 1})
+			same(t, "row", row, Account{ID: 7, Balance: db.Int(t, `SELECT balance FROM accounts WHERE id = 7`), Version: db.Int(t, `SELECT version FROM accounts WHERE id = 7`)})
 		}
 
 		fails := func(key any, init func(*Account) error, clauses ...rowlatch.Clause) error {

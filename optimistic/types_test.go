@@ -230,7 +230,7 @@ func TestNamesAndKeys(t *testing.T) {
 		must(t, err)
 		store, ctx := newStore[order](t, table, optimistic.Config{Coalesce: true}), t.Context()
 		key := rowlatch.Key{uuid.UUID{7}, []byte{0, 1}, "x", time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)}
-		row, created, err := store.GetOrCreate(ctx, db.DB, key, nil)
+		row, created, err := store.GetOrCreate(ctx, db.DB, key, nil, rowlatch.Set("version", 1))
 		must(t, err)
 		same(t, "created", created, true)
 		must(t, store.Save(ctx, db.DB, &row))

@@ -57,6 +57,8 @@ func Use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 			switch {
 			case failed != nil && (err != nil || e.place.id == before.place.id && reflect.DeepEqual(e.Table, before.Table)):
 				return failed
+			case err != nil && p.Subject != nil:
+				return p.Subject.Wrap(err)
 			case err != nil:
 				return p.Wrap(err)
 			}

@@ -20,6 +20,8 @@ type Plan struct {
 	Shape *shape.Table
 	// Sure is set if the server has confirmed Shape during this call.
 	Sure bool
+	// Subject is the row that the call is about, if there is one, for its errors.
+	Subject *RowID
 
 	Changes   []*Spec // sets, adds and stamps
 	Guards    []*Spec // guards and stamps, by rank

@@ -28,6 +28,7 @@ func Delete(p *stmt.Plan, key any) *Op {
 func rowOp(p *stmt.Plan, key any, event shape.Event, build func(*Op) stmt.Query) *Op {
 	o := &Op{plan: p, event: event, build: build, attempt: (*Op).writeRow}
 	o.Row, o.Err = p.Row(key)
+	p.Subject = &o.Row
 	return o.check()
 }
 
