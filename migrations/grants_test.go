@@ -1,7 +1,6 @@
 package migrations_test
 
 import (
-	"context"
 	"database/sql"
 	"strings"
 	"testing"
@@ -16,19 +15,9 @@ import (
 // limitedAccount creates an account that may only read accounts, and returns its name and pool.
 func limitedAccount(t *testing.T, db *testdb.Target) (string, *sql.DB) {
 	t.Helper()
-	name, password := testdb.UniqueName(), testdb.UniqueName()
-	create, drop := "IDENTIFIED BY", []string{"DROP USER " + name}
-	if db.Dialect == rowlatch.Postgres {
-		create, drop = "PASSWORD", append([]string{"DROP OWNED BY " + name}, drop...)
-	}
-	db.Exec(t, "CREATE USER "+name+" "+create+" '"+password+"'")
-	t.Cleanup(func() {
-		for _, statement := range drop {
-			must(t, second(db.SQL.ExecContext(context.Background(), statement)))
-		}
-	})
+	name, login := db.Account(t)
 	db.Exec(t, "GRANT SELECT ON accounts TO "+name)
-	return name, pool(t, db, 1, testdb.User(name, password))
+	return name, pool(t, db, 1, login)
 }
 
 func TestAccountWithoutDDLRights(t *testing.T) {

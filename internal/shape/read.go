@@ -15,7 +15,7 @@ import (
 // as digits, for instance. c may be nil.
 func (c *Column) Target(dest any) any {
 	t := reflect.TypeOf(dest)
-	if c == nil || t == nil || c.Class != Bits && c.Class != Span && c.Class != Binary && c.Class != UUID && c.Class != Text && c.Class != Dynamic {
+	if c == nil || t == nil || c.Numeric() || c.Temporal() || c.Class == Bool || c.Class == JSON {
 		return dest
 	}
 	for t.Kind() == reflect.Pointer {
@@ -29,6 +29,8 @@ func (c *Column) Target(dest any) any {
 	case scans:
 	case c.Class == Bits && k >= reflect.Bool && k <= reflect.Uint64:
 		return &converter{dest, c.readBits}
+	case k == reflect.String && c.Dialect.TypedArgs && (c.Class == Other || c.Class == Bits || c.Class == Array): // which pgx reads in binary
+		return &converter{dest, func(text string) (any, error) { return text, nil }}
 	case c.Class == Span && t == reflect.TypeFor[time.Duration]():
 		return &converter{dest, readSpan}
 	case k == reflect.Array && reflect.TypeOf(dest).Elem() == t && t.Elem() == reflect.TypeFor[byte]():
@@ -115,6 +117,8 @@ func assign(dst, v reflect.Value) error {
 	switch {
 	case dst.Kind() == reflect.Array:
 		reflect.Copy(dst, v)
+	case dst.Kind() == reflect.String:
+		dst.SetString(v.String())
 	case dst.Kind() == reflect.Bool && v.CanInt() && v.Int()>>1 == 0:
 		dst.SetBool(v.Int() == 1)
 	case dst.CanInt() && v.CanInt() && !dst.OverflowInt(v.Int()), dst.CanUint() && !dst.OverflowUint(v.Convert(reflect.TypeFor[uint64]()).Uint()):

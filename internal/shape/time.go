@@ -107,6 +107,7 @@ func (c *Column) bindSpan(v any, use Use) (Bound, error) {
 			sign = "-"
 		}
 		b := Bound{Value: fmt.Sprintf("%s%02d:%02d:%02d.%06d", sign, d/time.Hour, d/time.Minute%60, d/time.Second%60, d/time.Microsecond%1e6)}
+		b.Cast = c.spanCast(use)
 		if use >= Add {
 			b.Cast = "{v}::interval"
 		}
@@ -115,7 +116,7 @@ func (c *Column) bindSpan(v any, use Use) (Bound, error) {
 		return c.bindSpan(string(x), use)
 	case string:
 		if c.Dialect.TypedArgs || clock.MatchString(strings.TrimSpace(x)) {
-			return Bound{Value: v}, nil
+			return Bound{Value: v, Cast: c.spanCast(use)}, nil
 		}
 	case time.Time:
 		return Bound{}, errForeign
@@ -124,6 +125,14 @@ func (c *Column) bindSpan(v any, use Use) (Bound, error) {
 		return Bound{}, errForeign
 	}
 	return Bound{}, errors.New("it is neither a time.Duration nor a time such as 15:04:05")
+}
+
+// spanCast keeps MySQL from comparing the members of a list as text.
+func (c *Column) spanCast(use Use) string {
+	if use == Compare && !c.Dialect.TypedArgs {
+		return "CAST({v} AS TIME(6))"
+	}
+	return ""
 }
 
 var spanPart = regexp.MustCompile(`([-+]?\d+) (year|mon|day)s? ?|([-+]?)(\d+):(\d+):([\d.]+)`)

@@ -29,7 +29,9 @@ func (o *Op) checked(ctx context.Context, tx *conn.Handle) error {
 	case o.event == shape.Delete && o.readsBack():
 		_, err = tx.Read(ctx, p.ReadBack(o.Row), conn.Into(p.Targets()...))
 	case o.event == shape.Update && effects&shape.Skips != 0:
-		proof, err = o.expect(ctx, tx)
+		if proof, err = o.expect(ctx, tx); err == nil {
+			err = o.allowChanges(ctx, tx, proof)
+		}
 	}
 	if err != nil {
 		return o.Row.Wrap(err)
@@ -116,6 +118,22 @@ func (o *Op) expect(ctx context.Context, h *conn.Handle) ([]*stmt.Spec, error) {
 		proof = append(proof, &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.NotEqual, Role: stmt.RoleVersion, Value: version, Refuse: differs})
 	}
 	return proof, nil
+}
+
+// allowChanges lets each column in proof pass with any value but its present one, since a trigger may amend what it stores.
+func (o *Op) allowChanges(ctx context.Context, tx *conn.Handle, proof []*stmt.Spec) error {
+	p := o.plan
+	b, targets := p.New().SQL("SELECT 1"), []any{new(int64)}
+	for i, s := range proof {
+		if s.Role == 0 {
+			moved := &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.NotEqual, Column: s.Column}
+			proof[i] = &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.Any, Of: []*stmt.Spec{s, moved}, Refuse: func(stmt.Refusal) error { return differs(stmt.Refusal{Column: s.Column}) }}
+			b.SQL(", ").Name(s.Column)
+			targets = append(targets, &moved.Value)
+		}
+	}
+	_, err := tx.Read(ctx, p.Where(p.From(b), o.Row).Query(), conn.Into(targets...))
+	return err
 }
 
 // stored returns a guard for each of changes whose value its column keeps as it is.

@@ -130,6 +130,10 @@ type result struct {
 // write sends the statement. If the row is to be read afterwards, it has the key returned too.
 func (in *insertion) write(ctx context.Context, h *conn.Handle) (res result, err error) {
 	p := in.plan
+	if in.effects&shape.Replaces != 0 { // RETURNING would have what a trigger chose to return
+		p = p.With()
+		p.Returning = nil
+	}
 	var key []any
 	if (in.readsBack() || in.effects&shape.Replaces != 0 && in.Row.Values == nil) && p.Returns(shape.Insert) &&
 		!slices.ContainsFunc(p.Key, func(column string) bool { return p.Shape.Column(column) == nil && !p.Shape.Blind }) {
@@ -199,15 +203,7 @@ func (in *insertion) diverted(ctx context.Context, tx *conn.Handle) error {
 	}
 	switch {
 	case in.Row.Values != nil:
-		changes := slices.Clip(p.Changes)
-		if p.First != nil {
-			changes = append(changes, p.First)
-		}
-		whole := in.Op
-		whole.plan = p.Unscoped()
-		if err = whole.landed(ctx, tx, stored(p, changes)); errors.Is(err, ErrNotUnique) {
-			err = in.landed(ctx, tx, stored(p, changes)) // the others are outside the scope
-		}
+		err = in.arrived(ctx, tx, known && len(p.Scope) == 0 || !known && res.Rows > 0)
 	case res.Rows == 0:
 		err = errors.New("nothing shows that the row was stored, and it has no key to look for")
 	}
@@ -218,6 +214,22 @@ func (in *insertion) diverted(ctx context.Context, tx *conn.Handle) error {
 		return nil
 	}
 	return in.locate(ctx, tx, res)
+}
+
+// arrived returns nil if the row that now has the key is the one that was inserted. A trigger may
+// have amended its values, so where the key was free or is the server's, to be there is enough.
+func (in *insertion) arrived(ctx context.Context, tx *conn.Handle, free bool) error {
+	var proof []*stmt.Spec
+	if !free {
+		proof = stored(in.plan, in.plan.Changes)
+	}
+	whole := in.Op
+	whole.plan = in.plan.Unscoped()
+	err := whole.landed(ctx, tx, proof)
+	if errors.Is(err, ErrNotUnique) {
+		return in.landed(ctx, tx, proof) // the others are outside the scope
+	}
+	return err
 }
 
 // unless returns err, unless the statement was not for this table or an external guard refuses.

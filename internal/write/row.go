@@ -214,6 +214,9 @@ func (o *Op) returned() func(conn.Row) error {
 	if len(o.plan.Returning) == 0 || !o.plan.Returns(o.event) {
 		return nil
 	}
+	if o.readsBack() && o.plan.Effects(o.event)&shape.Replaces != 0 {
+		return func(conn.Row) error { return nil } // it has what a trigger chose to return
+	}
 	return conn.Into(o.plan.Targets()...)
 }
 

@@ -78,6 +78,24 @@ func (db *Target) Schema(t testing.TB) string {
 	return name
 }
 
+// Account creates an account that has no grants, and drops it when the test ends. It returns
+// its name, and the option that logs in as it. Not for SQLite or PgBouncer.
+func (db *Target) Account(t testing.TB) (string, Option) {
+	t.Helper()
+	name, password := UniqueName(), UniqueName()
+	create, drop := "IDENTIFIED BY", []string{"DROP USER " + name}
+	if db.Dialect == rowlatch.Postgres {
+		create, drop = "PASSWORD", append([]string{"DROP OWNED BY " + name}, drop...)
+	}
+	db.Exec(t, "CREATE USER "+name+" "+create+" '"+password+"'")
+	t.Cleanup(func() {
+		for _, statement := range drop {
+			db.Exec(t, statement)
+		}
+	})
+	return name, User(name, password)
+}
+
 // Sessions counts the server's sessions in this database, from every pool and process, idle or
 // not. Through PgBouncer these are its own connections to the server. Not for SQLite.
 func (db *Target) Sessions(t testing.TB) int {
