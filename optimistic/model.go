@@ -131,7 +131,7 @@ func (m *model) over(t *shape.Table) *model {
 		if o.columns[i] = &c; c.Listed() {
 			b.Sep(i, ", ").Fill(stmt.ArrayAsJSON, c.Name)
 		} else {
-			b.Sep(i, ", ").Name(c.Name)
+			b.Sep(i, ", ").Selected(c.Stored, c.Name, c.Type())
 		}
 	}
 	for _, c := range m.key {

@@ -12,7 +12,7 @@ import (
 func TestMySQLWriteIsOneRoundTrip(t *testing.T) {
 	withCounter(t, func(t *testing.T, db *testdb.Target) {
 		proxy := db.Proxy(t)
-		pool := db.Open(t, testdb.Addr(proxy.Addr()), testdb.Size(1))
+		pool := db.Open(t, testdb.Addr(proxy.Addr()), testdb.Size(2))
 		trips := func(h *rowlatch.DB) int {
 			before := proxy.RoundTrips()
 			must(t, increment(t.Context(), h))
@@ -29,7 +29,10 @@ func TestMySQLWriteIsOneRoundTrip(t *testing.T) {
 
 func TestPreparedStatementsAreBoundedAndFreed(t *testing.T) {
 	withCounter(t, func(t *testing.T, db *testdb.Target) {
-		pool := db.Open(t, testdb.Size(1))
+		pool := db.Open(t, testdb.Size(2))
+		other, err := pool.SQL.Conn(t.Context()) // leaves one session for all that follows
+		must(t, err)
+		defer other.Close()
 		open := func() int64 {
 			var name string
 			var prepared, closed int64

@@ -16,7 +16,6 @@ import (
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/schema"
-	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
@@ -84,8 +83,8 @@ func storedKey(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID
 	}
 	values := p.Bound(row)
 	for i, column := range p.Key {
-		if c := p.Shape.Column(column); c == nil || c.Class != shape.Binary && c.Class != shape.UUID {
-			values[i] = row.Values[i]
+		if c := p.Shape.Column(column); c == nil || c.Numeric() || c.Temporal() {
+			values[i] = row.Values[i] // which is closer to the server's spelling
 		}
 	}
 	return rowkey.Text(values), catalog.Confirm(ctx, h, p)

@@ -57,7 +57,7 @@ func (s mysqlSession) strictness() shape.Pin {
 	case strings.Contains(s.mode, "STRICT_"):
 		return shape.Pin{Strict: "INSTR(@@sql_mode, 'STRICT_') > 0"}
 	case s.mariaDB:
-		return shape.Pin{Prefix: "SET STATEMENT sql_mode = " + strict + " FOR "}
+		return shape.Pin{Prefix: "/*M! SET STATEMENT sql_mode = " + strict + " FOR */ "} // which is a comment to MySQL
 	}
 	return shape.Pin{Hint: "/*+ SET_VAR(sql_mode = " + strict + ") */ "}
 }

@@ -98,7 +98,7 @@ var (
 	// MayBeStale: a statement may have been built for a table that has changed since, or for another of its name.
 	MayBeStale = Codes{
 		[]string{"0A", "22", "23502", "42", "55000"},
-		[]int{1048, 1054, 1146, 1210, 1264, 1265, 1267, 1270, 1288, 1292, 1364, 1366, 1406, 1525, 1690, 1906, 3105, 3140, 3141, 3144, 3854, 3988},
+		[]int{1048, 1054, 1064, 1146, 1210, 1264, 1265, 1267, 1270, 1288, 1292, 1364, 1366, 1406, 1525, 1690, 1906, 3105, 3140, 3141, 3144, 3854, 3988},
 		[]int{sqliteError, 20, 1299, 3091},
 	}
 	// LockTimeout: a statement gave up waiting for a lock, or was told not to wait.

@@ -158,6 +158,9 @@ func (m *mapper) add(c *Column) error {
 	return nil
 }
 
+// Type returns the field's type.
+func (c *Column) Type() reflect.Type { return c.typ }
+
 // in returns the field for reading. Behind a nil embedded pointer it is zero.
 func (c *Column) in(row reflect.Value) reflect.Value {
 	v, err := row.FieldByIndexErr(c.index)

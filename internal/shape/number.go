@@ -146,6 +146,9 @@ func (c *Column) bindInteger(v any, n number, use Use) (Bound, error) {
 	fit := Exact
 	if text, ok := v.(string); ok && text != n.String() {
 		fit = Respelt
+		if i, err := strconv.ParseInt(text, 10, 64); err == nil && use == Store && c.holds(i) && c.Type != "year" {
+			return Bound{Value: v, Fit: fit}, nil // whole, in case the column has just become text
+		}
 	}
 	small, err := strconv.ParseInt(n.String(), 10, 64)
 	isSmall := err == nil
@@ -176,6 +179,9 @@ func (c *Column) bindDecimal(v any, n number, use Use) (Bound, error) {
 	}
 	if !c.Dialect.FloatDecimals {
 		b, err = Bound{Value: n.String()}, nil
+		if text, ok := v.(string); ok && !strings.ContainsAny(text, "eE") {
+			b.Value = strings.TrimSpace(text) // a column without a scale keeps the zeros of 1.50
+		}
 	}
 	if b.Side == 0 && (n.digits == "" || -n.exp <= c.Scale) {
 		b.Fit = Respelt

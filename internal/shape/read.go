@@ -15,28 +15,42 @@ import (
 // as digits, for instance. c may be nil.
 func (c *Column) Target(dest any) any {
 	t := reflect.TypeOf(dest)
-	if c == nil || t == nil || c.Numeric() || c.Temporal() || c.Class == Bool || c.Class == JSON {
+	if c == nil || t == nil || c.Class != Bits && c.Class != Span && c.Class != Binary && c.Class != UUID && c.Class != Text && c.Class != Dynamic {
 		return dest
 	}
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	scans := reflect.PointerTo(t).Implements(reflect.TypeFor[sql.Scanner]())
-	if scans && t.Kind() == reflect.Struct && t.NumField() == 2 && t.Field(1).Name == "Valid" {
-		t, scans = t.Field(0).Type, false // such as sql.NullBool
-	}
+	t, scans := core(t)
 	switch k := t.Kind(); {
 	case scans:
 	case c.Class == Bits && k >= reflect.Bool && k <= reflect.Uint64:
 		return &converter{dest, c.readBits}
-	case k == reflect.String && c.Dialect.TypedArgs && (c.Class == Other || c.Class == Bits || c.Class == Array): // which pgx reads in binary
-		return &converter{dest, func(text string) (any, error) { return text, nil }}
 	case c.Class == Span && t == reflect.TypeFor[time.Duration]():
 		return &converter{dest, readSpan}
 	case k == reflect.Array && reflect.TypeOf(dest).Elem() == t && t.Elem() == reflect.TypeFor[byte]():
 		return &converter{dest, func(text string) (any, error) { return Octets([]byte(text), t.Len()) }}
 	}
 	return dest
+}
+
+// core returns the type that t holds behind its pointers, and whether that has a Scan method of its own.
+func core(t reflect.Type) (_ reflect.Type, scans bool) {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	scans = reflect.PointerTo(t).Implements(reflect.TypeFor[sql.Scanner]())
+	if scans && t.Kind() == reflect.Struct && t.NumField() == 2 && t.Field(1).Name == "Valid" {
+		return t.Field(0).Type, false // such as sql.NullBool
+	}
+	return t, scans
+}
+
+// AsText reports whether the server must make text of the column for it to be scanned into a t.
+// pgx would otherwise ask for a binary form, of a range for instance. c and t may be nil.
+func (c *Column) AsText(t reflect.Type) bool {
+	if c == nil || t == nil || !c.Dialect.TypedArgs || c.Class != Other && c.Class != Bits && c.Class != Array || c.Type == "inet" {
+		return false
+	}
+	t, _ = core(t)
+	return t.Kind() == reflect.String
 }
 
 // Found returns a value that was scanned from the column into an interface, with MySQL's bits as a number. c may be nil.
@@ -117,8 +131,6 @@ func assign(dst, v reflect.Value) error {
 	switch {
 	case dst.Kind() == reflect.Array:
 		reflect.Copy(dst, v)
-	case dst.Kind() == reflect.String:
-		dst.SetString(v.String())
 	case dst.Kind() == reflect.Bool && v.CanInt() && v.Int()>>1 == 0:
 		dst.SetBool(v.Int() == 1)
 	case dst.CanInt() && v.CanInt() && !dst.OverflowInt(v.Int()), dst.CanUint() && !dst.OverflowUint(v.Convert(reflect.TypeFor[uint64]()).Uint()):

@@ -127,10 +127,10 @@ func (c *Column) bindSpan(v any, use Use) (Bound, error) {
 	return Bound{}, errors.New("it is neither a time.Duration nor a time such as 15:04:05")
 }
 
-// spanCast keeps MySQL from comparing the members of a list as text.
+// spanCast keeps MySQL from comparing a time as text, or as a moment of today.
 func (c *Column) spanCast(use Use) string {
 	if use == Compare && !c.Dialect.TypedArgs {
-		return "CAST({v} AS TIME(6))"
+		return "CAST(CONCAT({v}) AS TIME(6))"
 	}
 	return ""
 }

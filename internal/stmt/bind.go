@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math/bits"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -37,16 +38,20 @@ func (b *Builder) bound(v shape.Bound) *Builder {
 	return b.Fill(v.Cast, "", v.Value)
 }
 
-// Operand appends v as it is compared with column.
-func (b *Builder) Operand(column string, v any) *Builder {
-	return b.value(b.column(column), v, shape.Compare)
+// Selected appends what to select in order to scan c, which has the name, into a t.
+func (b *Builder) Selected(c *shape.Column, name string, t reflect.Type) *Builder {
+	if b.Name(name); c.AsText(t) {
+		b.SQL("::text")
+	}
+	return b
 }
 
 // among appends the test that column equals one of values. The lists of a service come in every
 // length, and servers keep each distinct statement, so the text varies little with the length.
 func (b *Builder) among(column string, values []any) *Builder {
 	c := b.column(column)
-	if slices.ContainsFunc(values, func(v any) bool { return Is[Expr](v) || b.textTime(v) }) {
+	clock := c != nil && c.Class == shape.Span && !b.Dialect.TypedArgs && len(values) > 0 // which MySQL gets wrong in a list
+	if clock || slices.ContainsFunc(values, func(v any) bool { return Is[Expr](v) || b.textTime(v) }) {
 		b.SQL("(")
 		for i, v := range values {
 			b.Sep(i, " OR ").compare(column, Equal, v)

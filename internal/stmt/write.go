@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -131,7 +132,7 @@ func (p *Plan) returned(b *Builder) *Builder {
 		if b.Sep(i, ", "); s.Listed {
 			b.Fill(ArrayAsJSON, s.Column)
 		} else {
-			b.Name(s.Column)
+			b.Selected(b.shape.Column(s.Column), s.Column, reflect.TypeOf(s.Value))
 		}
 	}
 	return b

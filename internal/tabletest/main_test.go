@@ -115,3 +115,11 @@ func wantRefusal(t *testing.T, err error, texts ...string) {
 		}
 	}
 }
+
+// ownSQL runs a statement as a user would, through Unwrap.
+func ownSQL(ctx context.Context, db *rowlatch.DB, query string) error {
+	if q := pgxdb.Unwrap(db); q != nil {
+		return errOf(q.Exec(ctx, query))
+	}
+	return errOf(sqldb.Unwrap(db).ExecContext(ctx, query))
+}

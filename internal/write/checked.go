@@ -125,7 +125,7 @@ func (o *Op) allowChanges(ctx context.Context, tx *conn.Handle, proof []*stmt.Sp
 	p := o.plan
 	b, targets := p.New().SQL("SELECT 1"), []any{new(int64)}
 	for i, s := range proof {
-		if s.Role == 0 {
+		if s.Role == 0 && !stmt.IsNil(s.Value) { // or else the column may be of a type that cannot be compared
 			moved := &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.NotEqual, Column: s.Column}
 			proof[i] = &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.Any, Of: []*stmt.Spec{s, moved}, Refuse: func(stmt.Refusal) error { return differs(stmt.Refusal{Column: s.Column}) }}
 			b.SQL(", ").Name(s.Column)

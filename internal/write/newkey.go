@@ -125,6 +125,9 @@ func needsSoleCheck(p *stmt.Plan) bool {
 	if p.Unique() {
 		return false
 	}
+	if slices.ContainsFunc(p.Key, func(name string) bool { c := p.Shape.Column(name); return c != nil && c.Timed }) {
+		return true // the index takes each spelling of an instant for another
+	}
 	generated := slices.ContainsFunc(p.Key, func(name string) bool { c := p.Shape.Column(name); return c != nil && c.Serial })
 	return !slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool {
 		return p.Shape.Covers(x, p.IsKey) || !generated && len(x.Columns) > len(p.Key) && p.Shape.Covers(x, func(string) bool { return true }) &&
