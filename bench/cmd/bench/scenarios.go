@@ -54,6 +54,15 @@ var scenarios = []scenario{
 		cases: spreadJobs, contenders: []string{"store", "coalesce"},
 	},
 	{
+		name: "wrapped", run: (*runner).compare, database: servers.Postgres, shape: usual, rounds: 5,
+		cases: spreadJobs, contenders: []string{"store", "add", "wrapped", "wrapped-add", "redsync"},
+	},
+	{
+		name: "grants", run: (*runner).compare, database: servers.MySQL, shape: usual, rounds: 5,
+		cases:      []load.Case{load.JobSpread, load.JobHot},
+		contenders: []string{"store", "coalesce", "add", "wrapped", "wrapped-add", "granted", "granted-coalesce", "granted-add", "redsync"},
+	},
+	{
 		name: "allocations", run: (*runner).allocations, shape: usual,
 		cases: spreadJobs, contenders: []string{"add", "store", "coalesce", "cas", "update"},
 	},

@@ -4,6 +4,7 @@ package contender
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,9 +42,14 @@ type Contender struct {
 
 // All lists the contenders in the order of the tables.
 var All = []Contender{
-	{Name: "store", Label: "Store.Update", Ours: true, Job: storeJob(false)},
-	{Name: "coalesce", Label: "Store.Update, Coalesce", Ours: true, Job: storeJob(true)},
-	{Name: "add", Label: "Table.Update, Add and AtLeast", Ours: true, Job: addJob},
+	{Name: "store", Label: "Store.Update", Ours: true, Job: direct(storeCall(false))},
+	{Name: "coalesce", Label: "Store.Update, Coalesce", Ours: true, Job: direct(storeCall(true))},
+	{Name: "add", Label: "Table.Update, Add and AtLeast", Ours: true, Job: direct(addCall)},
+	{Name: "wrapped", Label: "Store.Update, wrapped transaction", Ours: true, Job: wrapped(storeCall(false))},
+	{Name: "wrapped-add", Label: "Table.Update, wrapped transaction", Ours: true, Job: wrapped(addCall)},
+	{Name: "granted", Label: "Store.Update, least grants", Ours: true, Job: granted(storeCall(false))},
+	{Name: "granted-coalesce", Label: "Store.Update, Coalesce, least grants", Ours: true, Job: granted(storeCall(true))},
+	{Name: "granted-add", Label: "Table.Update, least grants", Ours: true, Job: granted(addCall)},
 	{Name: "advisory", Label: "advisory", Ours: true, Lock: advisoryLock},
 	{Name: "lease", Label: "lease", Ours: true, Lock: leaseLock},
 	{Name: "redsync", Label: "redsync", Needs: servers.Redis, Job: under(redsyncLock), Lock: redsyncLock},
@@ -70,6 +76,17 @@ type Instance struct {
 func NewInstance(s site.Site, poolSize int) *Instance { return &Instance{site: s, poolSize: poolSize} }
 
 func (in *Instance) onClose(closer func() error) { in.closers = append(in.closers, closer) }
+
+func (in *Instance) sqlPool() (*sql.DB, error) {
+	db, err := in.site.Admin()
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(in.poolSize)
+	db.SetMaxIdleConns(in.poolSize)
+	in.onClose(db.Close)
+	return db, nil
+}
 
 // Close closes everything that contenders opened on the instance.
 func (in *Instance) Close() (err error) {

@@ -6,17 +6,6 @@ import (
 	"errors"
 )
 
-func (in *Instance) mysqlPool() (*sql.DB, error) {
-	db, err := sql.Open("mysql", in.site.DSN)
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(in.poolSize)
-	db.SetMaxIdleConns(in.poolSize)
-	in.onClose(db.Close)
-	return db, nil
-}
-
 // mysqlCounters keeps its statements prepared, so that each costs one round trip and not two.
 type mysqlCounters struct {
 	db                                    *sql.DB
@@ -24,7 +13,7 @@ type mysqlCounters struct {
 }
 
 func (in *Instance) mysqlCounters(ctx context.Context) (*mysqlCounters, error) {
-	db, err := in.mysqlPool()
+	db, err := in.sqlPool()
 	if err != nil {
 		return nil, err
 	}

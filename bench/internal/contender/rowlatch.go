@@ -2,6 +2,7 @@ package contender
 
 import (
 	"context"
+	"errors"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/advisory"
@@ -14,7 +15,7 @@ import (
 
 func (in *Instance) db(ctx context.Context) (*rowlatch.DB, error) {
 	if in.site.Dialect == rowlatch.MySQL {
-		pool, err := in.mysqlPool()
+		pool, err := in.sqlPool()
 		return sqldb.Wrap(pool, rowlatch.MySQL), err
 	}
 	pool, err := in.pgxPool(ctx)
@@ -23,25 +24,73 @@ func (in *Instance) db(ctx context.Context) (*rowlatch.DB, error) {
 
 type counter struct{ ID, N, Version int64 }
 
-func storeJob(coalesce bool) func(context.Context, *Instance) (Job, error) {
-	return func(ctx context.Context, in *Instance) (Job, error) {
-		db, err := in.db(ctx)
-		if err != nil {
-			return nil, err
-		}
+// call is a job on any handle, and newCall sets one up.
+type (
+	call    func(context.Context, *rowlatch.DB, Key) error
+	newCall func() (call, error)
+)
+
+func storeCall(coalesce bool) newCall {
+	return func() (call, error) {
 		store, err := optimistic.NewStore[counter](site.Counters, optimistic.Config{Coalesce: coalesce})
-		return func(ctx context.Context, key Key) error {
+		return func(ctx context.Context, db *rowlatch.DB, key Key) error {
 			_, err := store.Update(ctx, db, key.ID, func(c *counter) error { c.N++; return nil })
 			return err
 		}, err
 	}
 }
 
-func addJob(ctx context.Context, in *Instance) (Job, error) {
-	db, err := in.db(ctx)
-	return func(ctx context.Context, key Key) error {
+func addCall() (call, error) {
+	return func(ctx context.Context, db *rowlatch.DB, key Key) error {
 		return site.Counters.Update(ctx, db, key.ID, rowlatch.Add("n", 1), rowlatch.AtLeast("n", 0))
-	}, err
+	}, nil
+}
+
+// direct makes the call on the instance's pool.
+func direct(setUp newCall) func(context.Context, *Instance) (Job, error) {
+	return func(ctx context.Context, in *Instance) (Job, error) {
+		db, err := in.db(ctx)
+		if err != nil {
+			return nil, err
+		}
+		run, err := setUp()
+		return func(ctx context.Context, key Key) error { return run(ctx, db, key) }, err
+	}
+}
+
+// wrapped makes the call in a transaction of database/sql, as under GORM.
+func wrapped(setUp newCall) func(context.Context, *Instance) (Job, error) {
+	return func(_ context.Context, in *Instance) (Job, error) {
+		pool, err := in.sqlPool()
+		if err != nil {
+			return nil, err
+		}
+		run, err := setUp()
+		return func(ctx context.Context, key Key) error {
+			tx, err := pool.BeginTx(ctx, nil)
+			if err != nil {
+				return err
+			}
+			if err := run(ctx, sqldb.Wrap(tx, in.site.Dialect), key); err != nil {
+				return errors.Join(err, tx.Rollback())
+			}
+			return tx.Commit()
+		}, err
+	}
+}
+
+// granted makes the call as an account that has only the documented grants.
+func granted(setUp newCall) func(context.Context, *Instance) (Job, error) {
+	return func(ctx context.Context, in *Instance) (Job, error) {
+		limited, drop, err := in.site.Limited(ctx)
+		if err != nil {
+			return nil, err
+		}
+		as := NewInstance(limited, in.poolSize)
+		in.onClose(drop)
+		in.onClose(as.Close)
+		return direct(setUp)(ctx, as)
+	}
 }
 
 func advisoryLock(ctx context.Context, in *Instance) (Lock, error) {

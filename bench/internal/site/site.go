@@ -28,7 +28,7 @@ type Site struct {
 	Redis, Etcd string // host:port
 }
 
-// Admin opens a pool for set-up and checks, apart from those that are measured.
+// Admin opens a pool of database/sql, as the site's account.
 func (s Site) Admin() (*sql.DB, error) {
 	if s.Dialect == rowlatch.MySQL {
 		return sql.Open("mysql", s.DSN)
@@ -92,6 +92,9 @@ func (s Site) Prepare(ctx context.Context, admin *sql.DB, rows int) error {
 	return nil
 }
 
+// errNoURL stands in for the parser's error, which would quote the password.
+var errNoURL = errors.New("PostgreSQL must be given as a postgres:// URL")
+
 func (s Site) editDSN(edit func(addr, database *string)) (Site, error) {
 	if s.Dialect == rowlatch.MySQL {
 		config, err := mysql.ParseDSN(s.DSN)
@@ -104,8 +107,7 @@ func (s Site) editDSN(edit func(addr, database *string)) (Site, error) {
 	}
 	u, err := url.Parse(s.DSN)
 	if err != nil || u.Host == "" {
-		// The parser's error would quote the password.
-		return s, errors.New("PostgreSQL must be given as a postgres:// URL")
+		return s, errNoURL
 	}
 	edit(&u.Host, &u.Path)
 	s.DSN = u.String()
