@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -18,37 +19,49 @@ import (
 )
 
 func locatePostgres(ctx context.Context, h *conn.Handle, n name) (place, error) {
+	const started = "extract(epoch FROM pg_postmaster_start_time())" // which tells servers apart
 	quoted, stray := n.dialect.Quote(n.schema, n.table), h.Home() == nil
-	identity := "concat(to_regclass({v}::text)::oid, '/', current_database())"
-	if stray {
-		identity = "concat(to_regclass({v}::text)::oid, '/', current_database(), '/', extract(epoch FROM pg_postmaster_start_time()))"
-	}
-	var id string
+	var oid, database, server string
 	var zoned time.Time // shows where the driver takes a timestamp to be
-	q := stmt.New(n.dialect).SQL("SELECT ").Fill(identity, "", quoted).SQL(", '2000-01-01'::timestamp").Query()
-	if _, err := h.Read(ctx, q, conn.Into(&id, &zoned)); err != nil {
+	q := stmt.Text("SELECT concat(to_regclass($1::text)::oid), current_database()::text, "+started+"::text, '2000-01-01'::timestamp", quoted)
+	if _, err := h.Read(ctx, q, conn.Into(&oid, &database, &server, &zoned)); err != nil {
 		return place{}, err
 	}
-	oid, _, _ := strings.Cut(id, "/")
 	if oid == "" {
 		return place{}, ErrNoTable
 	}
-	return place{id + "/" + zoned.Location().String(), func(ctx context.Context, h *conn.Handle) (*shape.Table, error) {
+	if !stray {
+		server = ""
+	}
+	return place{strings.Join([]string{oid, server, zoned.Location().String(), database}, " "), func(ctx context.Context, h *conn.Handle) (*shape.Table, error) {
 		t, err := describePostgres(ctx, h, oid, zoned.Location(), 0)
 		if err != nil {
 			return nil, err
 		}
+		// As a literal, the name is looked up only when the statement's own table is, and the test then costs nothing.
+		t.Pin.Test = postgresString(quoted) + "::regclass = " + oid + "::oid"
+		if pool := cmp.Or(h.Origin(), h).Pool(); pool == nil || pool.Contextual() {
+			t.Pin.Test += " AND current_database() = " + postgresString(database)
+		}
+		if stray {
+			t.Pin.Test += " AND " + started + " = " + server
+		}
 		// A prepared statement keeps the types that it was first given. With them in its text, a table
-		// that has changed, or another tenant's, gets a statement of its own.
+		// that has changed gets a statement of its own.
 		types := fnv.New32a()
 		for _, c := range t.Columns {
 			_, _ = fmt.Fprintln(types, c.Name, c.Type, c.Size, c.Scale, c.Identity) // a hash takes every write
 		}
-		t.Pin = shape.Pin{Test: fmt.Sprintf("%s = {v} /* %08x */", identity, types.Sum32()), Args: []any{quoted, id}}
+		t.Pin.Test += fmt.Sprintf(" /* %08x */", types.Sum32())
 		t.Namesakes = t.Namesakes && n.schema == "" || stray
 		return t, nil
 	}}, nil
 }
+
+// postgresString returns text as a literal that means the same under any setting, and has no brace.
+func postgresString(text string) string { return "E'" + literalEscapes.Replace(text) + "'" }
+
+var literalEscapes = strings.NewReplacer(`\`, `\134`, `'`, `\047`, `{`, `\173`)
 
 // postgresTable is what [postgresQuery] gives.
 type postgresTable struct {

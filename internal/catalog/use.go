@@ -126,7 +126,7 @@ func (f finder) lockFirst(ctx context.Context, purpose Purpose) error {
 func Confirm(ctx context.Context, h *conn.Handle, p *stmt.Plan) error {
 	if pin := p.Shape.Pin; pin.Test != "" && (!p.Sure || h.Pool() != nil) {
 		held, err := ask(ctx, h, func(b *stmt.Builder) *stmt.Builder { return b.Fill(pin.Test, "", pin.Args...) })
-		if err == nil && !held {
+		if err == nil && !held || dialect.IsMissingTable(err) {
 			err = ErrMoved
 		}
 		if err != nil {
