@@ -18,7 +18,8 @@ type Clause stmt.Clause
 
 func clause(s stmt.Spec) Clause { return Clause(stmt.Make(s)) }
 
-// Set stores value in column. A nil value stores NULL.
+// Set stores value in column. A nil value stores NULL. A value that the
+// column cannot hold is an error.
 func Set(column string, value any) Clause {
 	return clause(stmt.Spec{Name: "Set", Kind: stmt.KindSet, Column: column, Value: operand(value)})
 }
@@ -27,8 +28,8 @@ func Set(column string, value any) Clause {
 // in that column and in a [Col] within delta. The server does the sum, so
 // concurrent calls lose nothing.
 //
-// Give delta the column's type: a decimal type or a string for exact fractions.
-// PostgreSQL refuses a fraction for an integer column, and MySQL rounds the sum.
+// Give an exact fraction as a decimal type or a string. A fraction for an integer
+// column is an error.
 func Add(column string, delta any) Clause {
 	return clause(stmt.Spec{Name: "Add", Kind: stmt.KindAdd, Column: column, Value: operand(delta)})
 }
@@ -79,7 +80,7 @@ func OrderByDesc(column string) Clause {
 type Expr stmt.Expr
 
 // Now is the time by the database's clock at the start of the statement. On
-// MySQL it is in the session's time zone, which should be the DSN's loc.
+// MySQL the call is refused unless the session's time zone is the DSN's loc.
 func Now() Expr { return Expr(stmt.Now()) }
 
 // Col is the value that a column of the same row had before the write.

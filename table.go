@@ -16,10 +16,10 @@ type Table struct {
 	Schema string
 	Name   string
 	// Key lists the columns of a primary or unique key. The default is "id".
-	// migrations.Verify checks that it is unique.
+	// A key that finds several rows is an error, and nothing is written.
 	Key []string
-	// Version is an optional integer column. Inserts set it to 1 and every update
-	// through rowlatch adds 1, so that mechanisms mix safely. NULL counts as 0.
+	// Version is an optional integer column. Every update through rowlatch adds 1,
+	// so that mechanisms mix safely. NULL counts as 0. See also [Table.Insert].
 	Version string
 	// Token is an optional integer column for package fencedwrite. NULL counts as 0.
 	Token string
@@ -54,12 +54,16 @@ func (t Table) Delete(ctx context.Context, db *DB, key any, clauses ...Clause) e
 	return write.Delete(p, key).Do(ctx, db.handle(), "delete")
 }
 
-// Insert adds a row with the columns that [Set] gives, at version 1. It also
-// takes [Returning], a fencing token and a lease's guard.
+// Insert adds a row with the columns that [Set] gives. It also takes
+// [Returning], a fencing token and a lease's guard.
+//
+// The row starts at version 1 if the server generates its key and never reuses
+// it. Otherwise it starts at a random version below 2^30, so that a version read
+// from a deleted row does not match its successor's. A Set overrides either.
 //
 // A duplicate in any unique key is [ErrExists], which leaves the caller's
-// transaction usable. On MySQL, Returning needs a key that the clauses set or
-// that is AUTO_INCREMENT.
+// transaction usable. On MySQL, Returning needs a unique key that the clauses
+// set, that is AUTO_INCREMENT, or that has an expression as its default.
 func (t Table) Insert(ctx context.Context, db *DB, clauses ...Clause) error {
 	p := write.Plan(db.handle(), t, "Insert", stmt.InsertClauses, clauses)
 	return write.Insert(p).Do(ctx, db.handle(), "insert")

@@ -33,6 +33,9 @@ type options struct{ noCache bool }
 // prepared. By default it keeps up to 64 on each connection, which saves a
 // round trip on each write. Turn that off for a proxy that pins a session with
 // prepared statements, or a server short of max_prepared_stmt_count.
+//
+// A pool of one connection, or of wrapped connections, keeps none: a statement
+// would stay with its database when the session moves to another tenant's.
 func NoStatementCache() Option { return func(o *options) { o.noCache = true } }
 
 // Wrap returns a handle on a pool, a connection or a transaction. It does no
