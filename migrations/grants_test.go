@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"regexp"
 	"strings"
 	"testing"
@@ -21,27 +20,19 @@ import (
 
 // documentedAccount creates an account with exactly the grants of docs/operations.md.
 func documentedAccount(t *testing.T, db *testdb.Target) (name string, login testdb.Option) {
-	name, password := testdb.UniqueName(), rand.Text()
+	name, login = db.Account(t)
 	heading := "### PostgreSQL"
 	if db.Dialect == rowlatch.Postgres {
-		db.Exec(t, "CREATE USER "+name+" PASSWORD '"+password+"'")
 		db.Exec(t, "REVOKE ALL ON SCHEMA public FROM PUBLIC")
 		db.Exec(t, "REVOKE ALL ON DATABASE "+db.Database+" FROM PUBLIC")
 	} else {
 		heading = "### MySQL"
-		db.Exec(t, "CREATE USER "+name+" IDENTIFIED BY '"+password+"'")
 	}
-	t.Cleanup(func() {
-		if db.Dialect == rowlatch.Postgres {
-			db.Exec(t, "DROP OWNED BY "+name)
-		}
-		db.Exec(t, "DROP USER "+name)
-	})
 	block := regexp.MustCompile("(?s)" + heading + ".*?```sql\n(.*?)```").FindStringSubmatch(readDoc(t, "operations.md"))[1]
 	for grant := range strings.Lines(strings.NewReplacer(" app;", " "+name, "shop", db.Database).Replace(block)) {
 		db.Exec(t, grant)
 	}
-	return name, testdb.User(name, password)
+	return name, login
 }
 
 func TestDocumentedGrantsSuffice(t *testing.T) {
@@ -77,7 +68,14 @@ func TestDocumentedGrantsSuffice(t *testing.T) {
 			_, err := db.SQL.ExecContext(t.Context(), found(t, findings, "grants", problem, "lacks "+privileges+" on "+table).Fix)
 			must(t, err)
 		}
-		c.exits(t, 0, "doctor", "--table", "accounts")
+		findings = examine(t, c, 0, "--table", "accounts")
+		if db.Dialect == rowlatch.MySQL {
+			grant, _, _ := strings.Cut(found(t, findings, "table accounts", warning, "cannot see the table's triggers").Fix, ";")
+			db.Exec(t, grant)
+			if output := c.exits(t, 0, "doctor", "--table", "accounts"); strings.Contains(output, "triggers") {
+				t.Errorf("after %s, doctor says %s", grant, output)
+			}
+		}
 	}, testdb.NotSQLite)
 }
 

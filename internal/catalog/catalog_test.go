@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"slices"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
+	"github.com/rowlatch/rowlatch/internal/write"
 	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/pessimistic"
 )
@@ -82,6 +84,17 @@ func TestSilentChangeOfTypeIsSeenWithinAMinute(t *testing.T) {
 			t.Errorf("code is %q", got)
 		}
 	}, testdb.NotSQLite)
+}
+
+func TestReplacedTableIsSeenAtOnce(t *testing.T) {
+	withItems(t, func(t *testing.T, db *testdb.Target) {
+		db.Exec(t, "DROP TABLE items")
+		db.Exec(t, "CREATE TABLE items (id BIGINT, code SMALLINT, version BIGINT)")
+		db.Exec(t, "INSERT INTO items VALUES (1, 0, 0), (1, 0, 0)")
+		if err := items.Update(t.Context(), db.DB, 1, rowlatch.Set("code", 7)); !errors.Is(err, write.ErrNotUnique) || db.Int(t, "SELECT SUM(code) FROM items") != 0 {
+			t.Errorf("got %v", err)
+		}
+	}, testdb.Dialects(rowlatch.Postgres, rowlatch.SQLite))
 }
 
 func TestNewTriggerIsSeenWithinAMinute(t *testing.T) {

@@ -42,6 +42,8 @@ func locatePostgres(ctx context.Context, h *conn.Handle, n name) (place, error) 
 		t.Pin.Test = postgresString(quoted) + "::regclass = " + oid + "::oid"
 		if pool := cmp.Or(h.Origin(), h).Pool(); pool == nil || pool.Contextual() {
 			t.Pin.Test += " AND current_database() = " + postgresString(database)
+		} else if !t.Namesakes || n.schema != "" { // so it fails only once the table has been replaced
+			t.Pin.Loud = "1 / (" + t.Pin.Test + ")::int = 1"
 		}
 		if stray {
 			t.Pin.Test += " AND " + started + " = " + server
@@ -52,7 +54,10 @@ func locatePostgres(ctx context.Context, h *conn.Handle, n name) (place, error) 
 		for _, c := range t.Columns {
 			_, _ = fmt.Fprintln(types, c.Name, c.Type, c.Size, c.Scale, c.Identity) // a hash takes every write
 		}
-		t.Pin.Test += fmt.Sprintf(" /* %08x */", types.Sum32())
+		tag := fmt.Sprintf(" /* %08x */", types.Sum32())
+		if t.Pin.Test += tag; t.Pin.Loud != "" {
+			t.Pin.Loud += tag
+		}
 		t.Namesakes = t.Namesakes && n.schema == "" || stray
 		return t, nil
 	}}, nil

@@ -39,6 +39,17 @@ func Known(h *conn.Handle, p *stmt.Plan) *shape.Table {
 // statements test that they have met that table. If fn's error could come from having met
 // another, or from a change to the table, Use looks again. If it finds a difference it calls fn again.
 func Use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn func() error) error {
+	err := use(ctx, h, p, purpose, fn)
+	if !errors.Is(err, shape.ErrUnlisted) {
+		return err
+	}
+	// The server has the last word: it may have a column that its catalog does not show.
+	open := *p.Shape
+	open.Open, p.Shape = true, &open
+	return fn()
+}
+
+func use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn func() error) error {
 	const tries = 8
 	f := newFinder(h, p)
 	e, fresh := f.last.Load(), false
@@ -124,7 +135,7 @@ func (f finder) lockFirst(ctx context.Context, purpose Purpose) error {
 // Confirm is for a statement of p that has found no row. It returns nil if that is the truth
 // about the table, and [ErrMoved] if the statement was built for another.
 func Confirm(ctx context.Context, h *conn.Handle, p *stmt.Plan) error {
-	if pin := p.Shape.Pin; pin.Test != "" && (!p.Sure || h.Pool() != nil) {
+	if pin := p.Shape.Pin; pin.Test != "" && !p.Loud() && (!p.Sure || h.Pool() != nil) {
 		held, err := ask(ctx, h, func(b *stmt.Builder) *stmt.Builder { return b.Fill(pin.Test, "", pin.Args...) })
 		if err == nil && !held || dialect.IsMissingTable(err) {
 			err = ErrMoved

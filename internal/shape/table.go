@@ -4,6 +4,7 @@
 package shape
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type Table struct {
 	// Blind is set for a table that exists and that the catalog does not show, as in
 	// a snapshot that is older than the table. Nothing is then known of it.
 	Blind bool
+	// Open is set if a name that is not among Columns is left for the server to judge.
+	Open bool
 	// Unlockable is set for a view over which FOR UPDATE may lock nothing.
 	Unlockable bool
 	// Engine names the storage engine if it has no transactions.
@@ -60,6 +63,8 @@ type Pin struct {
 	// Test is true only in a session in which the name means this table. It has a {v} for each of Args.
 	Test string
 	Args []any
+	// Loud, if set, is Test made to raise an error where it is false. A statement that finds no row then needs no second look.
+	Loud string
 	// Strict is true in a session that refuses a value that does not fit its column. In one that
 	// does not, Prefix goes before a write's first word and Hint after it, to the same effect. Hint
 	// also overrules a SQLite constraint that says to replace or skip a row.
@@ -204,6 +209,9 @@ func (t *Table) Covers(x Index, fixed func(column string) bool) bool {
 func (t *Table) Stores() bool {
 	return slices.Contains([]string{"", "myisam", "mrg_myisam", "aria", "memory"}, strings.ToLower(t.Engine))
 }
+
+// ErrUnlisted is within the [Misfit] for a column that a description lacks.
+var ErrUnlisted = errors.New("the table has no such column")
 
 // Misfit is an error that rests on the description of a table, and may go away with a newer one.
 type Misfit struct{ Err error }

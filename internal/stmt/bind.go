@@ -17,9 +17,9 @@ import (
 // known of the table, and also fails the statement if the table is known to lack it.
 func (b *Builder) column(name string) *shape.Column {
 	c := b.shape.Column(name)
-	if c == nil && b.shape != nil && !b.shape.Blind {
+	if c == nil && b.shape != nil && !b.shape.Blind && !b.shape.Open {
 		b.Fail(b.Dialect.CheckName(name))
-		b.Fail(shape.Misfit{Err: fmt.Errorf("column %s does not exist", errs.ShowName(name))})
+		b.Fail(shape.Misfit{Err: fmt.Errorf("column %s: %w", errs.ShowName(name), shape.ErrUnlisted)})
 	}
 	return c
 }

@@ -16,7 +16,10 @@ func (p *Plan) pin(b *Builder, and string) string {
 		return and
 	}
 	pin := &p.Shape.Pin
-	if pin.Test != "" {
+	if p.Loud() {
+		b.SQL(and).SQL(pin.Loud)
+		and = " AND "
+	} else if pin.Test != "" {
 		b.SQL(and).Fill(pin.Test, "", pin.Args...)
 		and = " AND "
 	}
@@ -30,6 +33,9 @@ func (p *Plan) pin(b *Builder, and string) string {
 	}
 	return and
 }
+
+// Loud reports whether p's statements fail on meeting another table, and do not just find no row.
+func (p *Plan) Loud() bool { return p.Alone && p.Shape.Pin.Loud != "" }
 
 // insist, then a test and two closing brackets, is true or else an error on MySQL: the sum overflows.
 const insist = "(~0 + (NOT "

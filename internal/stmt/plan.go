@@ -20,6 +20,8 @@ type Plan struct {
 	Shape *shape.Table
 	// Sure is set if the server has confirmed Shape during this call.
 	Sure bool
+	// Alone is set if the call is in no transaction of its caller's, which an error could cost.
+	Alone bool
 	// Subject is the row that the call is about, if there is one, for its errors.
 	Subject *RowID
 

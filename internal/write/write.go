@@ -40,6 +40,7 @@ func Plan[T stmt.Definition[C], C stmt.AnyClause](h *conn.Handle, table T, op st
 // NewPlan is [Plan] for a table and a handle that have been checked.
 func NewPlan[C stmt.AnyClause](h *conn.Handle, t stmt.Table, op string, accept stmt.Kind, clauses []C) *stmt.Plan {
 	p := stmt.NewPlan(h.Dialect(), t, op, accept, clauses)
+	p.Alone = !h.InTx()
 	p.Shape = catalog.Known(h, p) // most likely the statement is then built only once
 	return p
 }

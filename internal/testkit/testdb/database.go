@@ -79,7 +79,7 @@ func (db *Target) Schema(t testing.TB) string {
 }
 
 // Account creates an account that has no grants, and drops it when the test ends. It returns
-// its name, and the option that logs in as it. Not for SQLite or PgBouncer.
+// its name, and the option that logs in as it. Not for SQLite.
 func (db *Target) Account(t testing.TB) (string, Option) {
 	t.Helper()
 	name, password := UniqueName(), UniqueName()

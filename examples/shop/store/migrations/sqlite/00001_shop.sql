@@ -1,6 +1,6 @@
 -- +goose Up
 CREATE TABLE products (
-    id          INTEGER PRIMARY KEY,
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
     name        VARCHAR(200) NOT NULL,
     price_cents BIGINT NOT NULL,
     stock       BIGINT NOT NULL,
@@ -16,7 +16,7 @@ CREATE TABLE coupons (
 );
 
 CREATE TABLE orders (
-    id          INTEGER PRIMARY KEY,
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
     customer    VARCHAR(200) NOT NULL,
     status      VARCHAR(16) NOT NULL,
     coupon      VARCHAR(40),
