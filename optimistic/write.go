@@ -55,8 +55,9 @@ func (r *request) update(ctx context.Context, h *conn.Handle, dst reflect.Value,
 }
 
 // alters reports whether a write of kind e may leave any column other than it was told to.
+// Without transactions, a read to make sure of that could show another's write.
 func (r *request) alters(e shape.Event) bool {
-	return r.plan.Effects(e)&(shape.Alters|shape.Follows|shape.Replaces) != 0
+	return r.table.Engine == "" && r.plan.Effects(e)&(shape.Alters|shape.Follows|shape.Replaces) != 0
 }
 
 // sets returns a Set for each change.
@@ -83,7 +84,7 @@ func (r *request) send(ctx context.Context, h *conn.Handle, dst reflect.Value, b
 	}
 	op := build(p)
 	op.Internal = len(r.plan.Returning) == 0
-	if err := op.Run(ctx, h); err != nil {
+	if err := op.Run(ctx, h); err != nil || op.Vanished {
 		return err
 	}
 	for i, c := range back {

@@ -33,7 +33,7 @@ func newCall(tx *rowlatch.DB, table rowlatch.Table, op string, accept stmt.Kind,
 // run reports lock as one operation. External guards are tested once the rows
 // are held: a lease can be lost during the wait, and its guard would hold up a
 // takeover for as long. lock and verdict run again if the table turns out to have changed.
-func (c *call) run(ctx context.Context, name string, lock, verdict func(context.Context) error) error {
+func (c *call) run(ctx context.Context, name string, purpose catalog.Purpose, lock, verdict func(context.Context) error) error {
 	p, out := c.plan, conn.Outcome{Attempts: 1}
 	return c.tx.Report(ctx, conn.Operation{Name: name, Table: p.String()}, &out, func(ctx context.Context) error {
 		began := time.Now()
@@ -44,7 +44,7 @@ func (c *call) run(ctx context.Context, name string, lock, verdict func(context.
 		if out.Wait = time.Since(began); err != nil {
 			return err
 		}
-		return catalog.Use(ctx, c.tx, p, catalog.Plain, func() error {
+		return catalog.Use(ctx, c.tx, p, purpose, func() error {
 			err := write.Lockable(p)
 			if err == nil {
 				err = p.Wrap(busy(lock(ctx)))

@@ -106,7 +106,11 @@ func (l *locker) sort(ctx context.Context) ([]*target, error) {
 		}
 	}
 	return slices.SortedFunc(slices.Values(l.targets), func(a, b *target) int {
-		return slices.CompareFunc(positions[a], positions[b], position.compare)
+		// Keys that rank alike are one row, unless the column's own collation is stricter.
+		if order := slices.CompareFunc(positions[a], positions[b], position.compare); order != 0 {
+			return order
+		}
+		return cmp.Compare(rowkey.Text(a.row.Values), rowkey.Text(b.row.Values))
 	}), nil
 }
 
@@ -123,7 +127,12 @@ func (l *locker) rank(ctx context.Context, positions map[*target][]position) err
 	}
 	b.SQL(" FROM (SELECT 0 AS i")
 	for i, column := range p.Key {
-		b.SQL(", ").Name(column).SQL(" AS k" + strconv.Itoa(i))
+		if c := p.Shape.Column(column); c != nil && c.Narrow { // the values would not convert to its character set
+			b.Fill(", CONVERT({c} USING utf8mb4)", column)
+		} else {
+			b.SQL(", ").Name(column)
+		}
+		b.SQL(" AS k" + strconv.Itoa(i))
 	}
 	p.From(b).SQL(" WHERE FALSE")
 	for i, t := range l.targets {

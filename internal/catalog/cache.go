@@ -66,7 +66,8 @@ type finder struct {
 	*cache
 	*slot
 	name
-	h *conn.Handle
+	h     *conn.Handle
+	early func() error // see [place]
 }
 
 func newFinder(h *conn.Handle, p *stmt.Plan) finder {
@@ -122,7 +123,7 @@ func (f finder) kept(at place) *entry {
 func (f finder) describe(ctx context.Context, h *conn.Handle, at place) (*entry, error) {
 	e := &entry{place: at, read: time.Now()}
 	var err error
-	if e.Table, err = at.describe(ctx, h); err != nil {
+	if e.Table, err = at.describe(ctx, h, f.early); err != nil {
 		return nil, err
 	}
 	f.mu.Lock()

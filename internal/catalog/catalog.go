@@ -27,8 +27,9 @@ type name struct {
 type place struct {
 	// id differs between places that need different descriptions.
 	id string
-	// describe reads the catalog. It gives the same table in any session of that database.
-	describe func(context.Context, *conn.Handle) (*shape.Table, error)
+	// describe reads the catalog. It gives the same table in any session of that database. If it
+	// cannot avoid beginning a transaction's snapshot, it first calls early, unless that is nil.
+	describe func(ctx context.Context, h *conn.Handle, early func() error) (*shape.Table, error)
 }
 
 // locate asks, in one cheap query, which table n means now.
@@ -45,7 +46,7 @@ func Read(ctx context.Context, h *conn.Handle, schema, table string) (*shape.Tab
 	if err != nil {
 		return nil, hidden(err)
 	}
-	t, err := at.describe(ctx, h)
+	t, err := at.describe(ctx, h, nil)
 	return t, hidden(err)
 }
 
@@ -64,7 +65,7 @@ const maxViews = 8
 func underlie(view, base *shape.Table, source func(*shape.Column) *shape.Column) {
 	for _, c := range view.Columns {
 		if s := source(c); s != nil {
-			c.Generated, c.Touched, c.Nullable = s.Generated, s.Touched, s.Nullable
+			c.Generated, c.Touched, c.Nullable, c.MaybeSerial = s.Generated, s.Touched, s.Nullable, s.MaybeSerial
 			if !c.HasDefault || !c.Dialect.TypedArgs { // a PostgreSQL view can have defaults of its own
 				c.HasDefault, c.Default, c.Serial, c.Fresh, c.Clocked = s.HasDefault, s.Default, s.Serial, s.Fresh, s.Clocked
 			}

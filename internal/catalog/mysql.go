@@ -17,6 +17,7 @@ import (
 type mysqlSession struct {
 	database, mode string
 	mariaDB        bool
+	early          func() error // see [place]
 }
 
 func locateMySQL(ctx context.Context, h *conn.Handle, n name) (place, error) {
@@ -28,22 +29,28 @@ func locateMySQL(ctx context.Context, h *conn.Handle, n name) (place, error) {
 		identity = "''"
 	}
 	var s mysqlSession
-	var id, account, version string
-	q := stmt.Text("SELECT COALESCE(HEX(" + identity + "), ''), COALESCE(DATABASE(), ''), @@sql_mode, CURRENT_USER(), VERSION()")
-	if _, err := h.Read(ctx, q, conn.Into(&id, &s.database, &s.mode, &account, &version)); err != nil {
+	var id, account, version, binlog string
+	q := stmt.Text("SELECT COALESCE(HEX(" + identity + "), ''), COALESCE(DATABASE(), ''), @@sql_mode, CURRENT_USER(), VERSION(), IF(@@log_bin, @@binlog_format, 'OFF')")
+	if _, err := h.Read(ctx, q, conn.Into(&id, &s.database, &s.mode, &account, &version, &binlog)); err != nil {
 		return place{}, err
 	}
 	if s.database, s.mariaDB = cmp.Or(n.schema, s.database), strings.Contains(version, "MariaDB"); s.database == "" {
 		return place{}, ErrNoTable
 	}
-	pin := s.strictness()
-	if id != "" {
+	// Another pool's session may have another mode, which a statement that sets its own cannot test.
+	pin, stray := s.strictness(), h.Home() == nil
+	switch pin.Weak = stray && pin.Strict == ""; {
+	case stray && binlog == "STATEMENT": // a replica would run the test too, and skip the write
+		pin.Weak = true
+	case id != "":
 		pin.Test = "HEX(" + identity + ") = '" + id + "'"
 	}
-	return place{strings.Join([]string{id, s.mode, account}, " "), func(ctx context.Context, h *conn.Handle) (*shape.Table, error) {
+	return place{strings.Join([]string{id, s.mode, account, binlog}, " "), func(ctx context.Context, h *conn.Handle, early func() error) (*shape.Table, error) {
+		s := s
+		s.early = early
 		t, err := s.describe(ctx, h, s.database, n.table, 0)
 		if err == nil {
-			t.Pin, t.Namesakes = pin, n.schema == ""
+			t.Pin, t.Namesakes, t.KeepsZero = pin, n.schema == "", strings.Contains(s.mode, "NO_AUTO_VALUE_ON_ZERO")
 		}
 		return t, err
 	}}, nil
@@ -69,12 +76,17 @@ func (s mysqlSession) describe(ctx context.Context, h *conn.Handle, database, ta
 	}
 	// On MySQL 8, to read information_schema begins the snapshot of a transaction. One that
 	// goes on to wait for a lock would then not see what the lock's holder has written.
-	if tx := h.Tx(); tx != nil && !s.mariaDB && tx.Level() != sql.LevelReadCommitted {
+	if tx := h.Tx(); tx != nil && depth == 0 && !s.mariaDB && tx.Level() != sql.LevelReadCommitted {
 		if t := describeQuietly(ctx, h, database, table); t != nil {
 			if t.Unseen = shape.NoGrant; sees {
 				t.Unseen = shape.Unread
 			}
 			return t, nil
+		}
+		if s.early != nil {
+			if err := s.early(); err != nil {
+				return nil, err
+			}
 		}
 	}
 	t := &shape.Table{Dialect: h.Dialect()}
@@ -91,6 +103,11 @@ func (s mysqlSession) describe(ctx context.Context, h *conn.Handle, database, ta
 	}
 	if err := readIndexes(ctx, h, t, database, table, kind == "SYSTEM VERSIONED"); err != nil {
 		return nil, err
+	}
+	if kind == "SYSTEM VERSIONED" && t.Column("row_start") == nil {
+		for _, name := range []string{"row_start", "row_end"} {
+			t.System = append(t.System, mysqlColumn{name: name, kind: "timestamp(6)", extra: "stored generated"}.column(t.Dialect))
+		}
 	}
 	if !sees {
 		t.Unseen = shape.NoGrant
@@ -115,7 +132,7 @@ func (s mysqlSession) readColumns(ctx context.Context, h *conn.Handle, t *shape.
 		c.collation, c.nullable, c.hasDefault = collation.String, null == "YES", value.Valid
 		// MariaDB shows an expression as it does a constant.
 		if strings.Contains(c.extra, "DEFAULT_GENERATED") || s.mariaDB && call.MatchString(value.String) {
-			c.expression = value.String
+			c.expression = strings.ReplaceAll(value.String, `\'`, `'`) // MySQL escapes it once more than it would take
 		}
 		column := c.column(t.Dialect)
 		column.Document = s.mariaDB && column.Type == "longtext" && c.collation == "utf8mb4_bin" // what its JSON stands for
@@ -166,46 +183,4 @@ func readTriggers(ctx context.Context, h *conn.Handle, t *shape.Table, database,
 		return err
 	})
 	return err
-}
-
-const quotedName = "`((?:[^`]|``)+)`"
-
-var (
-	// viewBase and viewColumn match parts of a view's definition, which the server writes out in full.
-	viewBase   = regexp.MustCompile(`(?i)(?:from|join) \(*` + quotedName + `\.` + quotedName + `(?: ` + quotedName + `)?`)
-	viewColumn = regexp.MustCompile(`[ ,](?:` + quotedName + `\.)?` + quotedName + `\.` + quotedName + ` AS ` + quotedName)
-)
-
-// readView follows a view to its tables, as far as the account may see them.
-func (s mysqlSession) readView(ctx context.Context, h *conn.Handle, t *shape.Table, database, view string, depth int) error {
-	var definition, updatable string
-	q := stmt.Text("SELECT COALESCE(view_definition, ''), is_updatable FROM information_schema.views WHERE table_schema = ? AND table_name = ?", database, view)
-	if _, err := h.Read(ctx, q, conn.Into(&definition, &updatable)); err != nil {
-		return err
-	}
-	t.Unlockable, t.Unseen = updatable == "NO", shape.Beneath
-	for _, c := range t.Columns {
-		c.Serial = c.Class == shape.Integer && !c.Nullable && c.Default == "" && depth == 0 && definition == "" // it may be
-	}
-	unquote := strings.NewReplacer("``", "`").Replace
-	for _, m := range viewBase.FindAllStringSubmatch(definition, -1) {
-		if depth == maxViews {
-			break
-		}
-		base, err := s.describe(ctx, h, unquote(m[1]), unquote(m[2]), depth+1)
-		if hidden(err) == ErrNoTable { //nolint:errorlint // hidden returns that very value
-			continue
-		} else if err != nil {
-			return err
-		}
-		underlie(t, base, func(c *shape.Column) *shape.Column {
-			for _, shown := range viewColumn.FindAllStringSubmatch(definition, -1) {
-				if shown[2] == cmp.Or(m[3], m[2]) && unquote(shown[4]) == c.Name {
-					return base.Column(unquote(shown[3]))
-				}
-			}
-			return nil
-		})
-	}
-	return nil
 }

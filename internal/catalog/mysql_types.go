@@ -46,7 +46,7 @@ func (m mysqlColumn) column(d *dialect.Dialect) *shape.Column {
 		Generated: strings.Contains(extra, " generated"), Touched: strings.Contains(extra, "on update"), Serial: strings.Contains(extra, "auto_increment"),
 	}
 	c.HasDefault, c.Fresh = m.hasDefault || c.Serial, c.Serial || random.MatchString(m.expression) || strings.HasPrefix(m.expression, "nextval(")
-	if !strings.Contains(m.expression, `\`) && !c.Generated { // MySQL shows strings with more escapes than it would take
+	if !strings.Contains(m.expression, `\`) && !c.Generated { // what an escape means depends on the session
 		c.Default = m.expression
 	}
 	size, _ := strconv.Atoi(parts[2]) // 0 if there is none

@@ -33,7 +33,7 @@ func locatePostgres(ctx context.Context, h *conn.Handle, n name) (place, error) 
 	if !stray {
 		server = ""
 	}
-	return place{strings.Join([]string{oid, server, zoned.Location().String(), database}, " "), func(ctx context.Context, h *conn.Handle) (*shape.Table, error) {
+	return place{strings.Join([]string{oid, server, zoned.Location().String(), database}, " "), func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
 		t, err := describePostgres(ctx, h, oid, zoned.Location(), 0)
 		if err != nil {
 			return nil, err

@@ -23,6 +23,8 @@ const (
 	Plain Purpose = iota
 	// WriteFirst: the call's first statement takes SQLite's write lock. After a read, it could not wait for that.
 	WriteFirst
+	// Lock: the call waits for row locks, and can be repeated. A snapshot that began before the wait would hide their holders' writes.
+	Lock
 )
 
 // Known returns the table that p's name last led to, or nil.
@@ -52,6 +54,15 @@ func Use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 func use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn func() error) error {
 	const tries = 8
 	f := newFinder(h, p)
+	if purpose == Lock {
+		f.early = func() error {
+			p.Shape = &shape.Table{Dialect: p.Dialect, Blind: true}
+			if err := fn(); conn.IsRetryable(err) || dialect.LockTimeout.Has(err) || dialect.TimeLimit.Has(err) {
+				return err
+			}
+			return nil // the second run gives the verdict
+		}
+	}
 	e, fresh := f.last.Load(), false
 	var outdated *entry
 	var failed error
@@ -106,7 +117,7 @@ func use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 
 // mustLocate reports whether it would do harm to build a statement for the wrong table.
 func mustLocate(h *conn.Handle, e *entry) bool {
-	return e.Namesakes && h.InTx() && h.Dialect().ErrorsAbort
+	return e.Pin.Weak || e.Namesakes && h.InTx() && h.Dialect().ErrorsAbort
 }
 
 // suspect reports whether err could come from a description that is out of date.

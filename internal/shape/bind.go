@@ -40,6 +40,8 @@ type Bound struct {
 	Fit  Fit
 	// Side is 1 or -1 if the server has no way to take the value, which is just above or below Value.
 	Side int
+	// Floor is set if all that is stored at or below Value reads as this value.
+	Floor bool
 }
 
 // Bind returns what to send for v. It fails with a [Misfit] if v means nothing to the
@@ -63,6 +65,27 @@ func (c *Column) Bind(v any, use Use) (Bound, error) {
 		return b, c.misfit(plain, use, err)
 	}
 	return b, nil
+}
+
+// AsStored returns what equals the value that the column keeps for v, if the server rounds that in its own way. c may be nil.
+func (c *Column) AsStored(v any) (Bound, bool) {
+	b, err := c.Bind(v, Store)
+	if c == nil || err != nil || b.Fit != Unsure || c.Dialect.Untyped {
+		return b, false
+	}
+	switch timed := c.Temporal() && c.Scale != Unscaled; {
+	case c.Class == Date:
+		b.Cast = "CAST({v} AS DATE)"
+	case c.Class == Decimal && c.Size > 0:
+		b.Cast = fmt.Sprintf("CAST({v} AS DECIMAL(%d,%d))", c.Size, c.Scale)
+	case timed && c.Class == Instant && c.Dialect.TypedArgs:
+		b.Cast = fmt.Sprintf("{v}::timestamptz(%d)", c.Scale)
+	case timed && c.Dialect.TypedArgs:
+		b.Cast = fmt.Sprintf("{v}::timestamp(%d)", c.Scale)
+	case timed:
+		b.Cast = fmt.Sprintf("CAST({v} AS DATETIME(%d))", c.Scale)
+	}
+	return b, b.Cast != ""
 }
 
 // errForeign says that a value is left to the driver and the server, as it is.

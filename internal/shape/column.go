@@ -63,8 +63,10 @@ type Column struct {
 	Generated bool // the server computes it, and refuses a value
 	Touched   bool // the server sets it in an update that does not: ON UPDATE
 	Serial    bool // the server numbers the rows in it
-	Fresh     bool // a value that the server makes for it is never made again
-	Clocked   bool // its default is the time in the session's zone
+	// MaybeSerial is set for a column of a view that could be Serial in a table that is hidden.
+	MaybeSerial bool
+	Fresh       bool // a value that the server makes for it is never made again
+	Clocked     bool // its default is the time in the session's zone
 }
 
 // Unscaled is the [Column.Scale] of a column that does not round.

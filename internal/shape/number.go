@@ -108,6 +108,9 @@ func (c *Column) bindNumber(v any, use Use) (Bound, error) {
 		return Bound{}, errNotNumber
 	}
 	n, ok := parseNumber(text)
+	if f, _ := v.(float64); math.IsInf(f, 0) && use == Compare && (c.Class == Integer || c.Class == Decimal && !c.Dialect.TypedArgs) {
+		n, ok = number{f < 0, "1", 400}, true // beyond all that the column holds
+	}
 	switch {
 	case !ok:
 		return c.bindNonFinite(text)
@@ -160,6 +163,8 @@ func (c *Column) bindInteger(v any, n number, use Use) (Bound, error) {
 		return Bound{Value: large, Fit: fit}, nil
 	case use == Compare && c.Type == "year" && n.whole() <= 2 && !n.negative:
 		return Bound{}, errors.New("write the year with four digits")
+	case c.Type == "year" && n.scale() > 0:
+		return Bound{}, errFraction
 	case use == Compare || use == Term:
 	case n.scale() > 0:
 		return Bound{}, errFraction
@@ -201,16 +206,25 @@ func (c *Column) exactly(n number, use Use) (Bound, error) {
 		return nearest(n, use)
 	}
 	// Text would be compared and added in floating point. Few scales make few statements.
-	const digits, mostScale = 65, 30
-	scale := min(max((n.scale()+9)/10*10, 10), digits-n.whole())
-	if scale < n.scale() || scale > mostScale && c.Scale <= mostScale && use != Compare {
-		return Bound{}, fmt.Errorf("the server computes with at most %d digits, %d of them after the point", digits, mostScale)
+	const digits = 65
+	room, side := min(30, digits-n.whole()), 0
+	if c.Class == Decimal && c.Scale > 30 { // MariaDB goes further
+		room = min(c.Scale, digits-n.whole())
 	}
-	if scale > mostScale { // MySQL's limit, and MariaDB's columns go further than its casts need to
-		return Bound{Value: number{n.negative, n.digits[:max(len(n.digits)-n.scale()+mostScale, 0)], -mostScale}.String(),
-			Cast: "CAST({v} AS DECIMAL(65,30))", Side: map[bool]int{false: 1, true: -1}[n.negative]}, nil
+	if n.scale() > room {
+		if side = 1; use != Compare {
+			return Bound{}, fmt.Errorf("the server computes with at most %d digits, 30 of them after the point", digits)
+		} else if n.negative {
+			side = -1
+		}
+		if room < 0 {
+			n, room = number{n.negative, strings.Repeat("9", digits), 0}, 0
+		} else {
+			n = number{n.negative, n.digits[:max(len(n.digits)-n.scale()+room, 0)], -room}
+		}
 	}
-	return Bound{Value: n.String(), Cast: "CAST({v} AS DECIMAL(65," + strconv.Itoa(scale) + "))"}, nil
+	scale := min(max((n.scale()+9)/10*10, 10), room)
+	return Bound{Value: n.String(), Cast: "CAST({v} AS DECIMAL(65," + strconv.Itoa(scale) + "))", Side: side}, nil
 }
 
 // nearest binds n for a server that has only integers and floats. A float stands for its shortest digits.
@@ -248,6 +262,10 @@ func (c *Column) bindFloat(v any, n number, use Use) (Bound, error) {
 		return Bound{}, errRange
 	case (use >= Add || tooLarge) && c.Dialect.TypedArgs:
 		return Bound{Value: f, Cast: "{v}::float8"}, nil
+	case c.Size == 32 && use == Compare && n.scale() == 0 && !isDouble && !isSingle && n.whole() < 16: // a count is taken at its word
+		if c.Dialect.TypedArgs {
+			return Bound{Value: f, Cast: "{v}::float8"}, nil
+		}
 	case c.Size == 32 && use <= Compare && !tooLarge:
 		return Bound{Value: float64(float32(f))}, nil
 	case c.Scale == Unscaled && (isDouble || isSingle) && (f != 0 || !math.Signbit(f)):

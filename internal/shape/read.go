@@ -43,14 +43,20 @@ func core(t reflect.Type) (_ reflect.Type, scans bool) {
 	return t, scans
 }
 
-// AsText reports whether the server must make text of the column for it to be scanned into a t.
-// pgx would otherwise ask for a binary form, of a range for instance. c and t may be nil.
-func (c *Column) AsText(t reflect.Type) bool {
-	if c == nil || t == nil || !c.Dialect.TypedArgs || c.Class != Other && c.Class != Bits && c.Class != Array || c.Type == "inet" {
-		return false
+// Conversion returns the SQL that follows the column's name if it is to be scanned into a t. c and t may be nil.
+func (c *Column) Conversion(t reflect.Type) string {
+	switch {
+	case c == nil || t == nil:
+	case c.Dialect.TypedArgs && (c.Class == Other || c.Class == Bits || c.Class == Array) && c.Type != "inet":
+		if t, _ = core(t); t.Kind() == reflect.String {
+			return "::text" // pgx would ask for a binary form, of a range for instance
+		}
+	case !c.Dialect.TypedArgs && c.Class == Float && c.Size == 32:
+		if t, _ = core(t); t.Kind() == reflect.Float32 {
+			return " + 0e0" // as text, MySQL would send six digits
+		}
 	}
-	t, _ = core(t)
-	return t.Kind() == reflect.String
+	return ""
 }
 
 // Found returns a value that was scanned from the column into an interface, with MySQL's bits as a number. c may be nil.

@@ -41,6 +41,7 @@ type Table struct {
 	RowSecurity bool     // policies apply to this account
 	Policies    []string // their names
 
+	KeepsZero   bool // 0 in a column that the server numbers is a value like any other
 	NoReturning bool // a write to it cannot return columns
 	// Namesakes is set if, with other session settings, the name could mean another table.
 	Namesakes bool
@@ -65,6 +66,8 @@ type Pin struct {
 	Args []any
 	// Loud, if set, is Test made to raise an error where it is false. A statement that finds no row then needs no second look.
 	Loud string
+	// Weak is set if Test cannot show all that was assumed, so that the name is looked up for each call.
+	Weak bool
 	// Strict is true in a session that refuses a value that does not fit its column. In one that
 	// does not, Prefix goes before a write's first word and Hint after it, to the same effect. Hint
 	// also overrules a SQLite constraint that says to replace or skip a row.
@@ -132,6 +135,11 @@ func (t *Table) Effects(e Event, versioned bool) (all Effect) {
 	case t.Unseen != 0:
 		all = Alters
 	}
+	return all | t.Known(e, versioned)
+}
+
+// Known is [Table.Effects] without what is only assumed.
+func (t *Table) Known(e Event, versioned bool) (all Effect) {
 	for _, g := range t.Triggers {
 		if g.acts(e, versioned) {
 			all |= g.Effects

@@ -40,6 +40,11 @@ func (c *Column) bindText(v any, use Use) (Bound, error) {
 	if _, ok := v.(string); !ok {
 		v = text
 	}
+	if c.Size == uuidDigits && len(text) == uuidText { // there is no room for a UUID's dashes
+		if id, ok := parseUUID(text); ok {
+			return Bound{Value: hex.EncodeToString(id), Fit: Respelt}, nil
+		}
+	}
 	long := c.Size > 0 && len(text) > c.Size
 	switch {
 	case use != Store:
@@ -105,7 +110,9 @@ func (c *Column) bindBinary(v any, use Use) (Bound, error) {
 			return Bound{}, errForeign
 		}
 		if id, ok := parseUUID(text); ok && c.Size >= uuidBytes && c.Size < len(text) {
-			return Bound{Value: id, Fit: Respelt}, nil
+			bound, err := c.bindBinary(id, use)
+			bound.Fit = Respelt
+			return bound, err
 		}
 		if c.Dialect.TypedArgs || c.Dialect.Untyped {
 			return Bound{Value: text}, nil // PostgreSQL reads escapes in it

@@ -50,10 +50,9 @@ func (c *Column) bindMoment(at time.Time, use Use) (Bound, error) {
 		there = at.In(c.Zone)
 	}
 	switch {
+	case at.IsZero() && use == Compare && !c.Dialect.TypedArgs: // the driver sends a date of zeros, which MySQL may refuse
+		return Bound{Value: "0001-01-01", Floor: true}, nil
 	case c.Class != Date:
-		if at.IsZero() && use == Compare && !c.Dialect.TypedArgs { // the driver would send a date that MySQL refuses
-			return Bound{Value: "0001-01-01"}, nil
-		}
 		return Bound{Value: there}, nil
 	case at.IsZero() && use == Store:
 		return Bound{Value: at}, nil
@@ -77,24 +76,6 @@ func (c *Column) day(at time.Time) Bound {
 func midnight(at time.Time) bool {
 	h, m, s := at.Clock()
 	return h == 0 && m == 0 && s == 0 && at.Nanosecond() == 0
-}
-
-// Rounded returns v cut to the precision of a column of times, so that it is stored as
-// it is. It returns any other value unchanged.
-func (c *Column) Rounded(v any) any {
-	plain, _ := reduce(v) // binding it reports the error
-	at, ok := plain.(time.Time)
-	switch {
-	case !ok || c == nil || !c.Temporal():
-		return v
-	case c.Class == Date:
-		return time.Date(at.Year(), at.Month(), at.Day(), 0, 0, 0, 0, at.Location())
-	}
-	unit := time.Second
-	for range min(c.Scale, 6) {
-		unit /= 10
-	}
-	return at.Truncate(unit)
 }
 
 var clock = regexp.MustCompile(`^-?(\d+ )?\d+:\d\d?(:\d\d?(\.\d*)?)?$`)

@@ -40,17 +40,15 @@ func (b *Builder) bound(v shape.Bound) *Builder {
 
 // Selected appends what to select in order to scan c, which has the name, into a t.
 func (b *Builder) Selected(c *shape.Column, name string, t reflect.Type) *Builder {
-	if b.Name(name); c.AsText(t) {
-		b.SQL("::text")
-	}
-	return b
+	return b.Name(name).SQL(c.Conversion(t))
 }
 
 // among appends the test that column equals one of values. The lists of a service come in every
 // length, and servers keep each distinct statement, so the text varies little with the length.
 func (b *Builder) among(column string, values []any) *Builder {
 	c := b.column(column)
-	clock := c != nil && c.Class == shape.Span && !b.Dialect.TypedArgs && len(values) > 0 // which MySQL gets wrong in a list
+	// In a list, MySQL gets a TIME wrong, and the zero date would be missed.
+	clock := c != nil && !b.Dialect.TypedArgs && len(values) > 0 && (c.Class == shape.Span || c.Temporal() && slices.ContainsFunc(values, isZeroTime))
 	if clock || slices.ContainsFunc(values, func(v any) bool { return Is[Expr](v) || b.textTime(v) }) {
 		b.SQL("(")
 		for i, v := range values {
@@ -85,6 +83,11 @@ func (b *Builder) among(column string, values []any) *Builder {
 		b.Sep(i, ", ").bound(list[min(i, len(list)-1)])
 	}
 	return b.SQL(")")
+}
+
+func isZeroTime(v any) bool {
+	t, ok := Plain(v).(time.Time)
+	return ok && t.IsZero()
 }
 
 // never appends a test that fails, and that is still an error for a misspelt column.
@@ -133,6 +136,15 @@ func arrayOf(list []shape.Bound) (string, bool) {
 func (b *Builder) KeyIn(columns []string, keys [][]any) *Builder {
 	if len(columns) == 1 && !b.textTime(keys[0][0]) {
 		return b.among(columns[0], slices.Concat(keys...))
+	}
+	if slices.ContainsFunc(columns, func(name string) bool { c := b.column(name); return c != nil && c.Narrow }) {
+		b.SQL("(") // in a list of rows, MariaDB does not convert text to its column's character set
+		for i, key := range keys {
+			for j, v := range key {
+				b.Sep(i*max(1-j, 0), " OR ").Sep(j, " AND ").compare(columns[j], Equal, v)
+			}
+		}
+		return b.SQL(")")
 	}
 	n := len(keys)
 	if b.Dialect.NumberedArgs && padded(n)*len(columns) < MaxArgs/2 {

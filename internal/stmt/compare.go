@@ -1,8 +1,10 @@
 package stmt
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
@@ -22,6 +24,14 @@ func (b *Builder) compare(column string, op Op, v any) *Builder {
 	bound := b.bind(c, v, shape.Compare)
 	below := op == Less || op == AtMost
 	switch {
+	case c != nil && c.Class == shape.Text && op != Equal && (Is[int64](Plain(v)) || Is[float64](Plain(v))):
+		b.Fail(shape.Misfit{Err: fmt.Errorf("column %s holds text, in which 10 comes before 9: compare it with a string", errs.ShowName(column))})
+	case bound.Floor && op == Less:
+		return b.never(column)
+	case bound.Floor && op == AtLeast:
+		return b.Name(column).SQL(" IS NOT NULL")
+	case bound.Floor && op == Equal:
+		op = AtMost
 	case bound.Side == 0:
 	case op == Equal:
 		return b.never(column)

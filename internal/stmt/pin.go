@@ -1,9 +1,11 @@
 package stmt
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // A statement is built for one description of its table, and the same name may lead to another
@@ -42,16 +44,29 @@ const insist = "(~0 + (NOT "
 
 // pinned appends what value appends, made to raise an error unless p's assumptions hold.
 // It is for an INSERT that has no WHERE.
-func (p *Plan) pinned(b *Builder, value func()) {
+func (p *Plan) pinned(b *Builder, c *shape.Column, value func()) {
 	b.loose = true // a column that is left out may need a value
 	p.pin(b.SQL("IF("+insist+"(TRUE"), " AND ")
-	b.SQL("))), ")
-	value()
+	if b.SQL("))), "); c != nil && c.Class == shape.JSON { // or else the server would take it for bytes
+		b.SQL("CONVERT(")
+		value()
+		b.SQL(" USING utf8mb4)")
+	} else {
+		value()
+	}
 	b.SQL(", NULL)")
 }
 
 // NeedsZone reports whether p is right only if the session's time zone is the driver's.
-func (p *Plan) NeedsZone() bool { return p.clocked && p.Dialect.SameZone != "" }
+func (p *Plan) NeedsZone() bool {
+	if !p.clocked || p.Dialect.SameZone == "" {
+		return false
+	}
+	return slices.ContainsFunc(slices.Concat(p.Scope, p.Guards), clocked) || slices.ContainsFunc(p.Changes, func(s *Spec) bool {
+		c := p.Shape.Column(s.Column)
+		return clocked(s) && (c == nil || c.Class != shape.Instant) // which stores the right instant in any zone
+	})
+}
 
 // SameZone appends the test of [dialect.Dialect.SameZone].
 func SameZone(b *Builder) *Builder {
@@ -77,7 +92,7 @@ func (p *Plan) verb(word string) *Builder {
 // ReadLock returns the suffix with which a read sees all that a write would.
 func ReadLock(d *dialect.Dialect) string {
 	if d.WritesPastSnapshot {
-		return d.Locks[dialect.LockUpdate]
+		return d.Locks[dialect.LockShared]
 	}
 	return ""
 }

@@ -20,6 +20,8 @@ type Plan struct {
 	Shape *shape.Table
 	// Sure is set if the server has confirmed Shape during this call.
 	Sure bool
+	// Inserted is set if keys are the values that an insert was given.
+	Inserted bool
 	// Alone is set if the call is in no transaction of its caller's, which an error could cost.
 	Alone bool
 	// Subject is the row that the call is about, if there is one, for its errors.
@@ -159,7 +161,11 @@ func (p Plan) Unscoped() *Plan {
 func (p *Plan) Where(b *Builder, row RowID, groups ...[]*Spec) *Builder {
 	and := " WHERE "
 	for i, v := range row.Values {
-		b.SQL(and).compare(p.Key[i], Equal, v)
+		if stored, ok := p.asStored(i, v); ok {
+			b.SQL(and).Name(p.Key[i]).SQL(" = ").bound(stored)
+		} else {
+			b.SQL(and).compare(p.Key[i], Equal, v)
+		}
 		and = " AND "
 	}
 	test := func(guards []*Spec) {
@@ -174,6 +180,14 @@ func (p *Plan) Where(b *Builder, row RowID, groups ...[]*Spec) *Builder {
 	}
 	p.pin(b, and)
 	return b
+}
+
+// asStored binds part i of a key as an insert has stored it, where the column rounds.
+func (p *Plan) asStored(i int, v any) (shape.Bound, bool) {
+	if !p.Inserted {
+		return shape.Bound{}, false
+	}
+	return p.Shape.Column(p.Key[i]).AsStored(v)
 }
 
 // WhereKeys is [Plan.Where] for the rows with the given keys, of which there is at least one.

@@ -86,7 +86,7 @@ func (p *Plan) Insert(quiet bool) Query {
 		b.Sep(i, ", ").Name(p.column(s))
 	}
 	// An integer carries the pin best, since it has no character set.
-	carrier := max(slices.IndexFunc(sets, func(s *Spec) bool { return Is[int64](Plain(s.Value)) }), 0)
+	carrier := max(slices.IndexFunc(sets, func(s *Spec) bool { c := p.Shape.Column(p.column(s)); return c != nil && c.Class == shape.Integer }), 0)
 	before, after := ") VALUES (", ")"
 	if len(p.External) > 0 || !p.Dialect.BulkSelect {
 		before, after, carrier = ") SELECT ", p.Dialect.Dual, -1
@@ -98,7 +98,7 @@ func (p *Plan) Insert(quiet bool) Query {
 		}
 		value := func() { b.value(b.column(p.column(s)), s.Value, shape.Store) }
 		if b.Sep(i, ", "); i == carrier {
-			p.pinned(b, value)
+			p.pinned(b, b.column(p.column(s)), value)
 		} else {
 			value()
 		}

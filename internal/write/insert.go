@@ -31,14 +31,12 @@ type insertion struct {
 
 func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
 	p := o.plan.With()
+	p.Inserted = true
 	if p.Version != "" && p.First == nil {
 		p.First = FirstVersion(p, MaxFirst)
 	}
 	in := &insertion{Op: *o, effects: p.Effects(shape.Insert)}
 	in.plan = p
-	if in.readsBack() && !p.Dialect.Returning {
-		roundKey(p)
-	}
 	in.Row = keyOf(p, p.Key, 0)
 	in.sole = in.Row.Values != nil && needsSoleCheck(p)
 	// ON CONFLICT is an error on a table with a rule or a deferrable constraint.
@@ -56,7 +54,7 @@ func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
 		return in.atomically(ctx, h, in.counted)
 	case !in.readsBack():
 		return in.counted(ctx, h)
-	case in.Internal && h.InTx() && in.Row.Values != nil:
+	case in.Internal && h.InTx() && in.Row.Values != nil, p.Shape.Engine != "" && in.locatable():
 		res, err := in.send(ctx, h)
 		if err != nil {
 			return err
@@ -258,6 +256,14 @@ func (in *insertion) readNew(ctx context.Context, tx *conn.Handle, res result) e
 	return err
 }
 
+// guessed reports whether row has the server's number in a column of a view that may be another than the one that it numbers.
+func (in *insertion) guessed(row stmt.RowID) bool {
+	return slices.ContainsFunc(row.Columns, func(name string) bool {
+		c := in.plan.Shape.Column(name)
+		return c != nil && c.MaybeSerial && in.plan.Change(name) == nil
+	})
+}
+
 // locate reads the new row by the first set of columns that finds one row.
 func (in *insertion) locate(ctx context.Context, tx *conn.Handle, res result) error {
 	for _, row := range append([]stmt.RowID{res.key}, in.candidates(res.InsertID)...) {
@@ -267,8 +273,8 @@ func (in *insertion) locate(ctx context.Context, tx *conn.Handle, res result) er
 		// Failing that, it is the one that holds all that was written.
 		for _, scope := range [][]*stmt.Spec{nil, stored(in.plan, in.plan.Changes)} {
 			by := *in.plan
-			if by.Key, by.Scope = row.Columns, scope; scope == nil && in.plan.Shape.View && !in.plan.Dialect.Returning && !slices.Equal(row.Columns, in.Row.Columns) {
-				continue // a view need not show which column the server has numbered
+			if by.Key, by.Scope = row.Columns, scope; scope == nil && in.guessed(row) {
+				continue
 			}
 			if n, err := tx.Read(ctx, by.ReadBack(row), conn.Into(by.Targets()...)); err != nil || n == 1 {
 				return row.Wrap(err)

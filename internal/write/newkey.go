@@ -38,7 +38,7 @@ func leftToServer(p *stmt.Plan, c *shape.Column) bool {
 		return s == nil
 	}
 	v := stmt.Plain(s.Value)
-	return v == nil || v == int64(0) && !p.Dialect.Untyped
+	return v == nil || v == int64(0) && !p.Dialect.Untyped && !p.Shape.KeepsZero
 }
 
 // keyOf returns the new row by its values in columns, or without values if one is not known.
@@ -48,7 +48,7 @@ func keyOf(p *stmt.Plan, columns []string, generated int64) stmt.RowID {
 	for i, name := range columns {
 		switch c := p.Shape.Column(name); {
 		case c != nil && leftToServer(p, c):
-			if c.Serial && generated != 0 {
+			if (c.Serial || c.MaybeSerial) && generated != 0 {
 				if values[i] = generated; c.Unsigned {
 					values[i] = uint64(generated)
 				}
@@ -57,13 +57,10 @@ func keyOf(p *stmt.Plan, columns []string, generated int64) stmt.RowID {
 			values[i] = p.Change(name).Value
 		}
 	}
-	by := p.Table
-	by.Key = columns
-	row, err := by.Row(values)
-	if err != nil {
+	if slices.ContainsFunc(values, func(v any) bool { return stmt.IsNil(v) || stmt.Is[stmt.Expr](v) }) {
 		return stmt.RowID{Table: p.String()}
 	}
-	return row
+	return stmt.RowID{Table: p.String(), Columns: columns, Values: values}
 }
 
 // candidates returns the ways to find the new row, the surest first. A trigger can replace any value but the server's number.
@@ -100,22 +97,10 @@ func (in *insertion) drawKey(ctx context.Context, tx *conn.Handle) error {
 		if _, err := tx.Read(ctx, stmt.Text("SELECT "+c.Default), conn.Into(&value)); err != nil {
 			return p.Wrap(err)
 		}
-		in.plan = p.With(&stmt.Spec{Name: "Set", Kind: stmt.KindSet, Column: name, Value: c.Rounded(stmt.Scanned(p.Dialect, value))})
+		in.plan = p.With(&stmt.Spec{Name: "Set", Kind: stmt.KindSet, Column: name, Value: stmt.Scanned(p.Dialect, value)})
 	}
 	in.Row = keyOf(in.plan, in.plan.Key, 0)
 	return nil
-}
-
-// roundKey cuts the times in the key to their columns' precision. After the server had, they would not find the row.
-func roundKey(p *stmt.Plan) {
-	p.Changes = slices.Clone(p.Changes)
-	for i, s := range p.Changes {
-		if c := p.Shape.Column(s.Column); c != nil && c.Temporal() && p.IsKey(s.Column) {
-			rounded := *s
-			rounded.Value = c.Rounded(s.Value)
-			p.Changes[i] = &rounded
-		}
-	}
 }
 
 // needsSoleCheck reports whether the table would take a second row with the same key. An index
@@ -146,10 +131,10 @@ func (in *insertion) ownDuplicate(ctx context.Context, h *conn.Handle, err error
 	text := dialect.ServerText(err)
 	for _, x := range p.Shape.Indexes {
 		switch {
-		case strings.Contains(text, `"`+x.Name+`"`) && p.Dialect.TypedArgs, strings.HasSuffix(text, "'"+x.Table+"."+x.Name+"'"),
+		case strings.Contains(text, `"`+x.Name+`"`) && p.Dialect.TypedArgs, strings.Contains(text, "'"+x.Table+"."+x.Name+"'"),
 			p.Dialect.Untyped && (strings.Contains(strings.ToLower(text), " "+strings.ToLower(x.Table)+".") || strings.Contains(text, "'"+x.Name+"'")):
 			return true
-		case !strings.HasSuffix(text, "'"+x.Name+"'"):
+		case !strings.Contains(text, "'"+x.Name+"'"):
 			continue
 		}
 		// MariaDB names only the index, and another table may have one of that name.

@@ -8,6 +8,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -48,7 +49,7 @@ func (o *Op) writeRow(ctx context.Context, h *conn.Handle) error {
 		return o.together(ctx, h, o.checked)
 	case !o.readsBack():
 		return o.guarded(ctx, h)
-	case o.Internal && h.InTx():
+	case o.Internal && h.InTx(), o.plan.Shape.Engine != "":
 		if err := o.guarded(ctx, h); err != nil {
 			return err
 		}
@@ -62,10 +63,15 @@ func (o *Op) writeRow(ctx context.Context, h *conn.Handle) error {
 	})
 }
 
-// abortAfter gives up a transaction in which a write cannot be taken back otherwise, if err is not nil.
-func abortAfter(ctx context.Context, tx *conn.Handle, err error) error {
-	if err != nil {
-		tx.Tx().Abort(ctx, err)
+// abortAfter is for the error, if any, of a step after a write that cannot be taken back by itself.
+// It gives up the transaction. Outside one it is too late, and the error says so.
+func abortAfter(ctx context.Context, h *conn.Handle, err error) error {
+	switch {
+	case err == nil:
+	case !h.InTx():
+		return errs.Unknown(err)
+	default:
+		h.Tx().Abort(ctx, err)
 	}
 	return err
 }
@@ -239,6 +245,9 @@ func (o *Op) readBack(ctx context.Context, tx *conn.Handle) error {
 	}
 	if o.plan.Returns(o.event) && o.plan.Effects(o.event)&shape.Replaces == 0 {
 		return nil // it has left the view, and RETURNING had the last sight of it
+	}
+	if o.Vanished = o.Internal && o.plan.Shape.View; o.Vanished {
+		return nil
 	}
 	return o.Row.Wrap(errors.New("after the write the row is no longer to be found by its key, so its columns cannot be returned"))
 }

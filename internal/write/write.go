@@ -54,6 +54,8 @@ type Op struct {
 	// Internal is set if only a mechanism has asked for the Returning columns. To fail to
 	// read them may then cost a transaction of the caller's, which saves a savepoint.
 	Internal bool
+	// Vanished is set if an Internal update has moved its row out of a view, and so read no columns.
+	Vanished bool
 
 	plan     *stmt.Plan
 	event    shape.Event
@@ -108,8 +110,9 @@ func (o *Op) run(ctx context.Context, h *conn.Handle) error {
 	if o.query.Err != nil {
 		return p.Wrap(o.query.Err)
 	}
-	// Without transactions, only one statement on one row that nothing else follows is all or nothing.
-	if p.Shape.Engine != "" && (h.InTx() || len(p.Returning) > 0 || len(p.External) > 0 || p.Effects(o.event) != 0 || !p.Shape.Stores()) {
+	// Without transactions, only one statement on one row is all or nothing, and a read that follows may show a later write.
+	if p.Shape.Engine != "" && (h.InTx() || len(p.Returning) > 0 && !o.Internal && o.event != shape.Insert || len(p.External) > 0 ||
+		p.Shape.Known(o.event, p.Version != "") != 0 || !p.Shape.Stores()) {
 		return Undoable(p)
 	}
 	return o.attempt(o, ctx, h)
@@ -158,16 +161,10 @@ func (o *Op) together(ctx context.Context, h *conn.Handle, fn conn.TxFunc) error
 	return conn.Privately(ctx, h, conn.TxOptions{Attempts: 1}, fn)
 }
 
-// undone keeps the promise that an error means no write, for an error that
-// arose after the server had written rows. A transaction is given up. Outside
-// one it is too late, and the error says so.
+// undone keeps the promise that an error means no write, for one that arose after the server had written rows.
 func undone(ctx context.Context, h *conn.Handle, res conn.Result, err error) error {
-	switch {
-	case err == nil || res.Rows == 0 || dialect.CodeOf(err) != dialect.Code{} || errs.IsUnknown(err):
-		return err
-	case h.InTx():
-		h.Tx().Abort(ctx, err)
+	if res.Rows == 0 || dialect.CodeOf(err) != (dialect.Code{}) || errs.IsUnknown(err) {
 		return err
 	}
-	return errs.Unknown(err)
+	return abortAfter(ctx, h, err)
 }
