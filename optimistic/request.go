@@ -74,7 +74,12 @@ func (r *request) pinned() bool {
 // read fills dst from the row. The same statement evaluates the guards, so that
 // a function never sees a row that they refuse.
 func (r *request) read(ctx context.Context, h *conn.Handle, dst reflect.Value, lock dialect.LockMode) (sourceList, error) {
-	sources, err := r.readOnce(ctx, h, dst, lock, lock == dialect.NoLock)
+	shared := lock == dialect.NoLock
+	lock, err := write.Hold(ctx, h, r.plan, r.row, lock)
+	if err != nil {
+		return nil, err
+	}
+	sources, err := r.readOnce(ctx, h, dst, lock, shared)
 	if errors.Is(err, group.ErrEjected) {
 		return r.readOnce(ctx, h, dst, lock, false)
 	}

@@ -55,9 +55,8 @@ func (r *request) update(ctx context.Context, h *conn.Handle, dst reflect.Value,
 }
 
 // alters reports whether a write of kind e may leave any column other than it was told to.
-// Without transactions, a read to make sure of that could show another's write.
 func (r *request) alters(e shape.Event) bool {
-	return r.table.Engine == "" && r.plan.Effects(e)&(shape.Alters|shape.Follows|shape.Replaces) != 0
+	return r.plan.Effects(e)&(shape.Alters|shape.Follows|shape.Replaces) != 0
 }
 
 // sets returns a Set for each change.

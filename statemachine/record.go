@@ -78,12 +78,19 @@ func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
 
 func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, guards ...[]*stmt.Spec) ([]lockedRow, error) {
 	p, key := mv.plan, rowkey.NewReader(mv.plan)
+	if row.Values == nil && p.Shape.Unlockable {
+		return nil, write.Lockable(p)
+	}
+	lock, err := write.Hold(ctx, tx, p, row, dialect.LockUpdate)
+	if err != nil {
+		return nil, err
+	}
 	b := p.From(key.Columns(p.New().SQL("SELECT ")).SQL(", ").Name(mv.column))
-	q := p.OrderBy(p.Where(b, row, guards...)).SQL(p.Dialect.Locks[dialect.LockUpdate]).Query()
+	q := p.OrderBy(p.Where(b, row, guards...)).SQL(p.Dialect.Locks[lock]).Query()
 	var rows []lockedRow
 	var state any
 	targets := key.Targets(&state)
-	_, err := tx.Read(ctx, q, func(r conn.Row) error {
+	_, err = tx.Read(ctx, q, func(r conn.Row) error {
 		if err := r.Scan(targets...); err != nil {
 			return err
 		}

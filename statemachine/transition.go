@@ -103,7 +103,7 @@ func (mv *move[S]) together(ctx context.Context, h *conn.Handle, name string, fn
 			return err
 		}
 		return catalog.Use(ctx, h, mv.plan, catalog.WriteFirst, func() error {
-			if err := write.Lockable(mv.plan); err != nil {
+			if err := write.Undoable(mv.plan); err != nil {
 				return err
 			}
 			return h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Count: &out}, fn)

@@ -6,9 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,8 +19,9 @@ func locatePostgres(ctx context.Context, h *conn.Handle, n name) (place, error) 
 	const started = "extract(epoch FROM pg_postmaster_start_time())" // which tells servers apart
 	quoted, stray := n.dialect.Quote(n.schema, n.table), h.Home() == nil
 	var oid, database, server string
-	var zoned time.Time // shows where the driver takes a timestamp to be
-	q := stmt.Text("SELECT concat(to_regclass($1::text)::oid), current_database()::text, "+started+"::text, '2000-01-01'::timestamp", quoted)
+	var zoned *time.Time // shows where the driver takes a timestamp to be
+	q := stmt.Text("SELECT concat(to_regclass($1::text)::oid), current_database()::text, "+started+"::text, "+
+		"CASE WHEN current_setting('DateStyle') LIKE 'ISO%' THEN '2000-01-01'::timestamp END", quoted)
 	if _, err := h.Read(ctx, q, conn.Into(&oid, &database, &server, &zoned)); err != nil {
 		return place{}, err
 	}
@@ -33,8 +31,9 @@ func locatePostgres(ctx context.Context, h *conn.Handle, n name) (place, error) 
 	if !stray {
 		server = ""
 	}
-	return place{strings.Join([]string{oid, server, zoned.Location().String(), database}, " "), func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
-		t, err := describePostgres(ctx, h, oid, zoned.Location(), 0)
+	zone := cmp.Or(zoned, &time.Time{}).Location()
+	return place{strings.Join([]string{oid, server, zone.String(), database}, " "), func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
+		t, _, err := describePostgres(ctx, h, oid, zone, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -72,8 +71,8 @@ var literalEscapes = strings.NewReplacer(`\`, `\134`, `'`, `\047`, `{`, `\173`)
 type postgresTable struct {
 	Kind                                    string
 	Inherited, Secured, Namesakes, Writable bool
-	Tree                                    string   // of a view's query
-	Bases                                   []string // the tables that it reads
+	Tree                                    string // of a view's query
+	Lockable                                string // its name, if it is a table whose rows the account may lock
 	Policies                                []string
 	Columns                                 []postgresColumn
 	Indexes                                 []shape.Index
@@ -93,9 +92,8 @@ const postgresQuery = `SELECT json_build_object(
 	'Namesakes', EXISTS (SELECT FROM pg_class o WHERE o.relname = c.relname AND o.oid <> c.oid),
 	'Writable', CASE WHEN c.relkind = 'v' THEN pg_relation_is_updatable(c.oid, false) & 4 <> 0 END,
 	'Tree', (SELECT w.ev_action::text FROM pg_rewrite w WHERE w.ev_class = c.oid AND w.ev_type = '1'),
-	'Bases', ARRAY(SELECT DISTINCT d.refobjid::text FROM pg_rewrite w
-		JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
-		WHERE w.ev_class = c.oid AND w.ev_type = '1' AND d.refobjid <> c.oid ORDER BY 1),
+	'Lockable', CASE WHEN c.relkind IN ('r', 'p') AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'SELECT')
+		THEN concat(c.relnamespace::regnamespace, '.', quote_ident(c.relname)) END,
 	'Policies', ARRAY(SELECT p.polname FROM pg_policy p WHERE p.polrelid = c.oid ORDER BY 1),
 	'Columns', ARRAY(SELECT json_build_object('Number', a.attnum, 'Name', a.attname, 'Oid', a.atttypid::text,
 			'Type', format_type(t.oid, NULL), 'Short', t.typname, 'Category', t.typcategory,
@@ -119,8 +117,8 @@ const postgresQuery = `SELECT json_build_object(
 				SELECT CASE WHEN i.indcollation[n] = a.attcollation OR (SELECT l.collisdeterministic FROM pg_collation l WHERE l.oid = a.attcollation)
 					THEN a.attname ELSE '' END
 				FROM generate_subscripts(i.indcollation, 1) n LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[n]) END,
-			'Partial', i.indrelid <> c.oid OR NOT i.indisvalid OR i.indpred IS NOT NULL)
-		FROM pg_index i WHERE i.indrelid = ANY (family) AND (i.indisunique OR i.indisexclusion AND NOT i.indimmediate) ORDER BY i.indexrelid),
+			'Partial', i.indrelid <> c.oid OR NOT i.indisvalid OR NOT i.indisunique OR i.indpred IS NOT NULL)
+		FROM pg_index i WHERE i.indrelid = ANY (family) AND (i.indisunique OR i.indisexclusion) ORDER BY i.indexrelid),
 	'Triggers', ARRAY(SELECT json_build_object('Name', g.tgname, 'Own', g.tgrelid = c.oid, 'Type', g.tgtype, 'Enabled', g.tgenabled <> 'D',
 			'Source', CASE WHEN g.tgrelid = c.oid THEN (SELECT p.prosrc FROM pg_proc p WHERE p.oid = g.tgfoid) END)
 		FROM pg_trigger g WHERE g.tgrelid = ANY (family) AND NOT g.tgisinternal AND (g.tgrelid = c.oid OR g.tgparentid = 0) ORDER BY g.oid),
@@ -131,51 +129,28 @@ const postgresQuery = `SELECT json_build_object(
 	SELECT oid FROM down) OFFSET 0) AS f(family)
 WHERE c.oid = $1::text::oid`
 
-var (
-	// origin matches, in the tree of a query, a result that is a table's column as it is.
-	origin = regexp.MustCompile(`:resno (\d+) :resname (?:\\.|\S)+ :ressortgroupref \d+ :resorigtbl (\d+) :resorigcol (\d+)`)
-	// unlockable matches a UNION or a WITH, into which FOR UPDATE does not reach.
-	unlockable = regexp.MustCompile(`:setOperations \{|:rtekind 6 `)
-)
-
-func describePostgres(ctx context.Context, h *conn.Handle, oid string, zone *time.Location, depth int) (*shape.Table, error) {
+// describePostgres also returns the table's name as SQL, if its rows can be locked.
+func describePostgres(ctx context.Context, h *conn.Handle, oid string, zone *time.Location, depth int) (*shape.Table, string, error) {
 	var text string
 	var found postgresTable
 	if n, err := h.Read(ctx, stmt.Text(postgresQuery, oid), conn.Into(&text)); err != nil {
-		return nil, err
+		return nil, "", err
 	} else if n == 0 {
-		return nil, ErrNoTable
+		return nil, "", ErrNoTable
 	}
 	if err := json.Unmarshal([]byte(text), &found); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	t := found.table(h.Dialect(), zone)
 	if !t.View {
-		return t, nil
+		return t, found.Lockable, nil
 	}
-	sources := map[string][]string{} // the outermost query comes last
-	for _, m := range origin.FindAllStringSubmatch(found.Tree, -1) {
-		sources[m[1]] = m[2:]
-	}
-	for _, oid := range found.Bases {
+	return t, "", found.follow(t, oid, func(base string) (*shape.Table, string, error) {
 		if depth == maxViews {
-			t.Unseen = shape.Beneath
-			break
+			return &shape.Table{Unseen: shape.Beneath}, "", nil
 		}
-		base, err := describePostgres(ctx, h, oid, zone, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		underlie(t, base, func(c *shape.Column) *shape.Column {
-			s := sources[strconv.Itoa(c.Number)]
-			if i := slices.IndexFunc(base.Columns, func(b *shape.Column) bool { return s != nil && s[0] == oid && s[1] == strconv.Itoa(b.Number) }); i >= 0 {
-				return base.Columns[i]
-			}
-			return nil
-		})
-	}
-	t.Unlockable = t.Unlockable || !found.Writable && (len(found.Bases) == 0 || unlockable.MatchString(found.Tree))
-	return t, nil
+		return describePostgres(ctx, h, base, zone, depth+1)
+	})
 }
 
 // The bits of pg_trigger.tgtype.

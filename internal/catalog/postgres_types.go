@@ -46,8 +46,6 @@ func (p postgresColumn) column(d *dialect.Dialect, zone *time.Location) *shape.C
 		c.Class = shape.Array
 	case p.Category == "E":
 		c.Class = shape.Text // the server refuses any but a label
-	case c.Class == shape.Date:
-		c.Zone = time.UTC
 	case c.Class == shape.Timestamp:
 		c.Zone = zone
 	case p.Modifier < 0:

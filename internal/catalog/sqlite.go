@@ -48,7 +48,9 @@ var (
 	ownConflicts  = regexp.MustCompile(`(?i)\bON\s+CONFLICT\s+(REPLACE|IGNORE|FAIL)\b`)
 	autoincrement = regexp.MustCompile(`(?i)\bPRIMARY\s+KEY\b[^,]*\bAUTOINCREMENT\b`)
 	withoutRowid  = regexp.MustCompile(`(?i)\bWITHOUT\s+ROWID\b`)
-	triggerEvent  = regexp.MustCompile(`(?i)\s(INSERT|UPDATE|DELETE)\s+(ON|OF)\s`)
+	// inert matches comments, strings and quoted names.
+	inert        = regexp.MustCompile(`(?s)--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|\[.*?\]|` + quotedName)
+	triggerEvent = regexp.MustCompile(`(?i)\s(INSERT|UPDATE|DELETE)\s+(ON|OF)\s`)
 )
 
 func (s sqliteTable) describe(ctx context.Context, h *conn.Handle) (*shape.Table, error) {
@@ -66,7 +68,7 @@ func (s sqliteTable) describe(ctx context.Context, h *conn.Handle) (*shape.Table
 			}
 			return err
 		}
-		if m := triggerEvent.FindStringSubmatch(g.Source); m != nil {
+		if m := triggerEvent.FindStringSubmatch(inert.ReplaceAllString(g.Source, " ")); m != nil {
 			g.Events = map[string]shape.Event{"INSERT": shape.Insert, "UPDATE": shape.Update, "DELETE": shape.Delete}[strings.ToUpper(m[1])]
 		}
 		if t.View {
@@ -151,7 +153,9 @@ func (s sqliteTable) readIndexes(ctx context.Context, h *conn.Handle, t *shape.T
 	return primary, err
 }
 
-var sqliteInteger = regexp.MustCompile(`^(unsigned )?(tiny|small|medium|big ?)?int(eger|[248])?\b|^bool`)
+var sqliteDecimal = regexp.MustCompile(`^(decimal|numeric|number|money)\b`)
+
+var sqliteInteger = regexp.MustCompile(`^(unsigned )?(tiny|small|medium|big ?)?int(eger|[248])?\b`)
 
 // classifySQLite goes by the declared type, much as SQLite finds a column's affinity.
 func classifySQLite(c *shape.Column) {
@@ -168,7 +172,7 @@ func classifySQLite(c *shape.Column) {
 		c.Class, c.Size = shape.Binary, 16
 	case has("real", "floa", "doub"):
 		c.Class, c.Size = shape.Float, 64
-	case has("decimal", "numeric", "number", "money"):
+	case sqliteDecimal.MatchString(c.Type):
 		c.Class = shape.Decimal
 	case has("date", "time"):
 		c.Timed = true

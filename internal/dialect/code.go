@@ -90,7 +90,7 @@ var (
 	// certification, 3101 is Group Replication's, and 1020 is MariaDB's snapshot isolation.
 	Conflict = Codes{[]string{"40001", "40P01"}, []int{1213, 1020, 3101}, []int{sqliteBusy, sqliteLocked}}
 	// Duplicate: a unique key was violated.
-	Duplicate = Codes{[]string{"23505"}, []int{1062, 1586}, []int{1555, 2067}}
+	Duplicate = Codes{[]string{"23505", "23P01"}, []int{1062, 1586}, []int{1555, 2067}}
 	// BadValue: a value does not suit its column or its operator.
 	BadValue = Codes{postgres: []string{"22"}}
 	// Unsuited: a statement does not suit its table, whatever its values.

@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"bytes"
 	"database/sql/driver"
 	"encoding/json"
 	"errors"
@@ -40,6 +41,8 @@ type Bound struct {
 	Fit  Fit
 	// Side is 1 or -1 if the server has no way to take the value, which is just above or below Value.
 	Side int
+	// Also is another form in which the column may hold the value, if it has one.
+	Also any
 	// Floor is set if all that is stored at or below Value reads as this value.
 	Floor bool
 }
@@ -57,6 +60,9 @@ func (c *Column) Bind(v any, use Use) (Bound, error) {
 	case plain == nil:
 		return Bound{}, nil
 	}
+	if own, ok := c.encoded(v); ok {
+		return own, nil
+	}
 	b, err := c.bind(plain, use)
 	switch {
 	case errors.Is(err, errForeign):
@@ -65,6 +71,22 @@ func (c *Column) Bind(v any, use Use) (Bound, error) {
 		return b, c.misfit(plain, use, err)
 	}
 	return b, nil
+}
+
+// encoded returns v as its own methods make it for the column, if it has such methods and no Value.
+func (c *Column) encoded(v any) (Bound, bool) {
+	if _, valuer := v.(driver.Valuer); valuer || c.Class != JSON && c.Class != Text && c.Class != Other {
+		return Bound{}, false
+	}
+	r := reflect.Indirect(reflect.ValueOf(v))
+	if _, marshals := v.(json.Marshaler); (c.Class == JSON || c.Document) && marshals && r.Kind() != reflect.Slice {
+		document, err := json.Marshal(v)
+		return Bound{Value: string(document)}, err == nil
+	}
+	// pgx makes text with these.
+	_, named := v.(fmt.Stringer)
+	named = named && c.Class == Text && (r.CanInt() || r.CanUint()) && r.Type() != reflect.TypeFor[time.Duration]()
+	return Bound{Value: v}, c.Dialect.TypedArgs && c.Class != JSON && (named || reflect.ValueOf(v).MethodByName("TextValue").IsValid())
 }
 
 // AsStored returns what equals the value that the column keeps for v, if the server rounds that in its own way. c may be nil.
@@ -156,11 +178,6 @@ func reduce(v any) (any, error) {
 		if v == nil {
 			return nil, nil
 		}
-	case json.RawMessage:
-		if v == nil {
-			return nil, nil
-		}
-		return string(v), nil
 	}
 	switch v.(type) {
 	case nil, int64, uint64, float32, float64, bool, string, []byte, time.Time, time.Duration:
@@ -225,6 +242,8 @@ func (c *Column) bindOther(v any) (Bound, error) {
 	case []byte:
 		if !c.Dialect.TypedArgs {
 			return Bound{Value: v}, nil
+		} else if c.Class == Array && !bytes.HasPrefix(v, []byte("{")) { // small numbers
+			return Bound{}, errForeign
 		}
 	case octets:
 		return Bound{Value: []byte(v)}, nil

@@ -56,6 +56,9 @@ type Column struct {
 	// Zone is where the driver takes a Timestamp to be, if it drops the zone of a time that it sends.
 	Zone *time.Location
 
+	// Source is the column that a view shows in this one, and SourceTable is its table as SQL, if the account may lock that.
+	Source, SourceTable string
+
 	Nullable   bool
 	HasDefault bool
 	// Default is the default as SQL, if that is an expression that a query can evaluate.

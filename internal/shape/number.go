@@ -112,6 +112,8 @@ func (c *Column) bindNumber(v any, use Use) (Bound, error) {
 		n, ok = number{f < 0, "1", 400}, true // beyond all that the column holds
 	}
 	switch {
+	case !ok && c.Dialect.Untyped && c.Type == "numeric" && use <= Compare: // which is also where dates go
+		return bindDynamic(v), nil
 	case !ok:
 		return c.bindNonFinite(text)
 	case c.Class == Float:
@@ -161,10 +163,8 @@ func (c *Column) bindInteger(v any, n number, use Use) (Bound, error) {
 		return Bound{Value: small, Fit: fit}, nil
 	case use <= Compare && err == nil && c.Unsigned && c.Size == 64:
 		return Bound{Value: large, Fit: fit}, nil
-	case use == Compare && c.Type == "year" && n.whole() <= 2 && !n.negative:
-		return Bound{}, errors.New("write the year with four digits")
-	case c.Type == "year" && n.scale() > 0:
-		return Bound{}, errFraction
+	case use == Compare && c.Type == "year":
+		return nearestYear(n)
 	case use == Compare || use == Term:
 	case n.scale() > 0:
 		return Bound{}, errFraction
@@ -172,6 +172,20 @@ func (c *Column) bindInteger(v any, n number, use Use) (Bound, error) {
 		return Bound{}, errRange
 	}
 	return c.exactly(n, use)
+}
+
+// nearestYear binds a number that is no year, which MySQL would convert to one in some plans and not in others.
+func nearestYear(n number) (Bound, error) {
+	f, _ := strconv.ParseFloat(n.String(), 64) // infinite if it is too large
+	switch {
+	case f < 0:
+		return Bound{Value: int64(0), Side: -1}, nil
+	case f < 100:
+		return Bound{}, errors.New("write the year with four digits")
+	case f < 1901:
+		return Bound{Value: int64(0), Side: 1}, nil
+	}
+	return Bound{Value: int64(min(f, 2155)), Side: 1}, nil
 }
 
 func (c *Column) bindDecimal(v any, n number, use Use) (Bound, error) {
@@ -278,8 +292,9 @@ func bindBool(v any) (Bound, error) {
 	switch v.(type) {
 	case bool:
 		return Bound{Value: v, Fit: Exact}, nil
-	case string:
-		return Bound{Value: v}, nil
+	case string, []byte:
+		text, _ := numeralOf(v)
+		return Bound{Value: text}, nil
 	}
 	switch text, _ := numeralOf(v); {
 	case foreign(v):

@@ -43,20 +43,21 @@ func core(t reflect.Type) (_ reflect.Type, scans bool) {
 	return t, scans
 }
 
-// Conversion returns the SQL that follows the column's name if it is to be scanned into a t. c and t may be nil.
-func (c *Column) Conversion(t reflect.Type) string {
+// Selection returns the SQL that reads the column, for which it has {c}, into a t. c and t may be nil.
+func (c *Column) Selection(t reflect.Type) string {
+	into := func(k reflect.Kind) bool { held, _ := core(t); return held.Kind() == k }
 	switch {
 	case c == nil || t == nil:
-	case c.Dialect.TypedArgs && (c.Class == Other || c.Class == Bits || c.Class == Array) && c.Type != "inet":
-		if t, _ = core(t); t.Kind() == reflect.String {
-			return "::text" // pgx would ask for a binary form, of a range for instance
+	case !c.Dialect.TypedArgs:
+		if c.Class == Float && c.Size == 32 && into(reflect.Float32) {
+			return "{c} + 0e0" // as text, MySQL would send six digits
 		}
-	case !c.Dialect.TypedArgs && c.Class == Float && c.Size == 32:
-		if t, _ = core(t); t.Kind() == reflect.Float32 {
-			return " + 0e0" // as text, MySQL would send six digits
-		}
+	case c.Type == "inet" && into(reflect.String):
+		return "abbrev({c})"
+	case (c.Class == Other || c.Class == Bits || c.Class == Array || c.Type == "interval") && into(reflect.String):
+		return "{c}::text" // pgx would ask for a binary form, of a range for instance
 	}
-	return ""
+	return "{c}"
 }
 
 // Found returns a value that was scanned from the column into an interface, with MySQL's bits as a number. c may be nil.

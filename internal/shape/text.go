@@ -110,6 +110,9 @@ func (c *Column) bindBinary(v any, use Use) (Bound, error) {
 			return Bound{}, errForeign
 		}
 		if id, ok := parseUUID(text); ok && c.Size >= uuidBytes && c.Size < len(text) {
+			if c.Dialect.Untyped { // it has room after all, and its driver stores the text
+				return Bound{Value: text, Also: id, Fit: Exact}, nil
+			}
 			bound, err := c.bindBinary(id, use)
 			bound.Fit = Respelt
 			return bound, err

@@ -56,21 +56,13 @@ func (c *Column) bindMoment(at time.Time, use Use) (Bound, error) {
 		return Bound{Value: there}, nil
 	case at.IsZero() && use == Store:
 		return Bound{Value: at}, nil
-	case midnight(at): // a date where it was made
-		return c.day(at), nil
-	case midnight(there): // a date that was read, and then moved to another zone
-		return c.day(there), nil
-	case use == Compare && c.Dialect.TypedArgs:
-		return Bound{Value: at, Cast: "{v}::timestamp"}, nil // pgx would drop the time of day
+	case at.Year() < 1 || at.Year() > 9999:
+	case midnight(at), use == Store && c.Dialect.TypedArgs: // as text, which no driver moves to another zone
+		return Bound{Value: at.Format(time.DateOnly)}, nil
+	case c.Dialect.TypedArgs:
+		return Bound{Value: at.Format("2006-01-02 15:04:05.999999"), Cast: "{v}::timestamp"}, nil
 	}
 	return Bound{Value: at}, nil
-}
-
-func (c *Column) day(at time.Time) Bound {
-	if c.Dialect.TypedArgs {
-		return Bound{Value: at}
-	}
-	return Bound{Value: at.Format(time.DateOnly)}
 }
 
 func midnight(at time.Time) bool {

@@ -40,7 +40,7 @@ func (b *Builder) bound(v shape.Bound) *Builder {
 
 // Selected appends what to select in order to scan c, which has the name, into a t.
 func (b *Builder) Selected(c *shape.Column, name string, t reflect.Type) *Builder {
-	return b.Name(name).SQL(c.Conversion(t))
+	return b.Fill(c.Selection(t), name)
 }
 
 // among appends the test that column equals one of values. The lists of a service come in every
@@ -60,14 +60,17 @@ func (b *Builder) among(column string, values []any) *Builder {
 	for _, v := range values {
 		if bound := b.bind(c, v, shape.Compare); bound.Side == 0 {
 			list, cast = append(list, bound), max(cast, bound.Cast)
+			if bound.Also != nil {
+				list = append(list, shape.Bound{Value: bound.Also})
+			}
 		}
 	}
 	if len(list) == 0 {
 		return b.never(column)
 	}
 	b.Name(column)
-	if b.Dialect.Arrays && c != nil && c.Class != shape.Array && c.Type != "box" { // whose arrays have no commas
-		if literal, ok := arrayOf(list); ok {
+	if b.Dialect.Arrays && c != nil && c.Class != shape.Array && c.Class != shape.Other {
+		if literal, ok := arrayOf(list, c); ok {
 			if cast != "" {
 				cast += "[]"
 			}
@@ -113,7 +116,7 @@ func ArrayItem(text string) string { return `"` + arrayEscapes.Replace(text) + `
 var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // arrayOf returns the literal of a PostgreSQL array, unless only the driver can write one of the values.
-func arrayOf(list []shape.Bound) (string, bool) {
+func arrayOf(list []shape.Bound, c *shape.Column) (string, bool) {
 	items := make([]string, len(list))
 	for i, bound := range list {
 		switch v := bound.Value.(type) {
@@ -124,6 +127,9 @@ func arrayOf(list []shape.Bound) (string, bool) {
 		case []byte:
 			items[i] = ArrayItem(`\x` + hex.EncodeToString(v))
 		case time.Time:
+			if !c.Temporal() || v.Year() < 1 {
+				return "", false
+			}
 			items[i] = v.Format("2006-01-02T15:04:05.999999Z07:00:00")
 		default:
 			return "", false

@@ -26,6 +26,8 @@ func (b *Builder) compare(column string, op Op, v any) *Builder {
 	switch {
 	case c != nil && c.Class == shape.Text && op != Equal && (Is[int64](Plain(v)) || Is[float64](Plain(v))):
 		b.Fail(shape.Misfit{Err: fmt.Errorf("column %s holds text, in which 10 comes before 9: compare it with a string", errs.ShowName(column))})
+	case bound.Also != nil && op == Equal:
+		return b.Name(column).SQL(" IN (").Args(bound.Value, bound.Also).SQL(")")
 	case bound.Floor && op == Less:
 		return b.never(column)
 	case bound.Floor && op == AtLeast:

@@ -142,6 +142,8 @@ func (b *Builder) instant(c *shape.Column, e Expr) *Builder {
 func (b *Builder) sum(c *shape.Column, e Expr, use shape.Use, lenient bool) *Builder {
 	own := b.column(e.column)
 	switch {
+	case own != nil && own.Temporal() && b.Dialect.TypedArgs && !lenient && !slices.ContainsFunc(e.terms, func(v any) bool { return !Is[Expr](v) }):
+		b.Name(e.column) // plus columns that hold intervals
 	case own != nil && !own.Addable() && (own.Class != shape.Date || lenient || !b.Dialect.TypedArgs):
 		b.Fail(shape.Misfit{Err: fmt.Errorf("cannot add to column %s, of type %s: it does not hold numbers", errs.ShowName(own.Name), errs.ShowName(own.Type))})
 	case !lenient:

@@ -81,12 +81,25 @@ func (p *Plan) New() *Builder {
 	return b
 }
 
-// verb starts a statement that stores values.
-func (p *Plan) verb(word string) *Builder {
+// verb starts a statement that stores values. If quiet, it is an insert that skips duplicates.
+func (p *Plan) verb(word string, quiet bool) *Builder {
 	if p.Shape == nil {
 		return p.New().SQL(word)
 	}
-	return p.New().SQL(p.Shape.Pin.Prefix).SQL(word).SQL(p.Shape.Pin.Hint)
+	return p.New().SQL(p.Shape.Pin.Prefix).SQL(word).SQL(p.hint(quiet))
+}
+
+// hint returns [shape.Pin.Hint]. SQLite applies that to the statements of triggers too, so with those it is used only where needed.
+func (p *Plan) hint(quiet bool) string {
+	conflicts := func(s *Spec) bool {
+		return IsNil(s.Value) || Is[Expr](s.Value) || slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool {
+			return slices.ContainsFunc(x.Columns, func(name string) bool { return name == "" || p.Dialect.SameColumn(name, s.Column) })
+		})
+	}
+	if p.Dialect.Untyped && len(p.Shape.Triggers) > 0 && (quiet || !p.inserts && !slices.ContainsFunc(p.Changes, conflicts)) {
+		return ""
+	}
+	return p.Shape.Pin.Hint
 }
 
 // ReadLock returns the suffix with which a read sees all that a write would.

@@ -182,12 +182,12 @@ func (p *Plan) Where(b *Builder, row RowID, groups ...[]*Spec) *Builder {
 	return b
 }
 
-// asStored binds part i of a key as an insert has stored it, where the column rounds.
+// asStored binds part i of a key as an insert has stored it, where the column rounds. Any time stands for its date.
 func (p *Plan) asStored(i int, v any) (shape.Bound, bool) {
-	if !p.Inserted {
-		return shape.Bound{}, false
+	if c := p.Shape.Column(p.Key[i]); c != nil && (p.Inserted || c.Class == shape.Date && !isZeroTime(v)) {
+		return c.AsStored(v)
 	}
-	return p.Shape.Column(p.Key[i]).AsStored(v)
+	return shape.Bound{}, false
 }
 
 // WhereKeys is [Plan.Where] for the rows with the given keys, of which there is at least one.

@@ -14,7 +14,7 @@ import (
 
 // Update is UPDATE t SET changes WHERE key AND scope AND guards.
 func (p *Plan) Update(row *RowID) Query {
-	return p.guarded(p.Where(p.update(p.verb("UPDATE ")), *row, p.Guards, p.External), row, shape.Update)
+	return p.guarded(p.Where(p.update(p.verb("UPDATE ", false)), *row, p.Guards, p.External), row, shape.Update)
 }
 
 // UpdateAll updates the rows that pass the guards, up to the limit.
@@ -23,14 +23,14 @@ func (p *Plan) UpdateAll() Query {
 	case len(p.Guards) == 0 && !p.Scoped:
 		return Query{Err: errors.New("UpdateAll needs a condition")}
 	case !p.Picking():
-		return p.guarded(p.OrderBy(p.Where(p.update(p.verb("UPDATE ")), RowID{}, p.Guards, p.External)), p.namedRow(), shape.Update)
+		return p.guarded(p.OrderBy(p.Where(p.update(p.verb("UPDATE ", false)), RowID{}, p.Guards, p.External)), p.namedRow(), shape.Update)
 	}
 	// As a plain subquery the pick could run more than once, and pass the limit.
 	columns, unique := p.Picks()
 	b := p.From(p.New().SQL("WITH rowlatch_picked AS MATERIALIZED (SELECT ").Names(columns))
 	p.OrderBy(p.Where(b, RowID{}, p.Guards, p.External)).SQL(p.Dialect.Locks[dialect.LockUpdate]).SQL(") UPDATE ")
 	if p.Shape != nil {
-		b.SQL(p.Shape.Pin.Hint)
+		b.SQL(p.hint(false))
 	}
 	p.update(b).SQL(" WHERE (").Names(columns).SQL(") IN (SELECT * FROM rowlatch_picked)")
 	if !unique {
@@ -64,7 +64,7 @@ func (p *Plan) UpdateKeys(keys [][]any) Query {
 	if p.Shape.Identifies(p.IsKey) {
 		by = p.Unscoped()
 	}
-	return by.WhereKeys(p.update(p.verb("UPDATE ")), keys).Query()
+	return by.WhereKeys(p.update(p.verb("UPDATE ", false)), keys).Query()
 }
 
 // Delete is DELETE FROM t WHERE key AND scope AND guards.
@@ -81,7 +81,7 @@ func (p *Plan) Insert(quiet bool) Query {
 	if len(sets) == 0 {
 		return Query{Err: errors.New("an Insert needs a Set clause")}
 	}
-	b := p.verb("INSERT ").SQL("INTO ").Table(p.Schema, p.Name).SQL(" (")
+	b := p.verb("INSERT ", quiet).SQL("INTO ").Table(p.Schema, p.Name).SQL(" (")
 	for i, s := range sets {
 		b.Sep(i, ", ").Name(p.column(s))
 	}

@@ -33,6 +33,19 @@ func TestListsOfAnyLengthShareFewStatements(t *testing.T) {
 	}, postgres)
 }
 
+func TestImportHoldsFewLocks(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		exec(t, db, "CREATE TABLE items (id BIGINT, version BIGINT)")
+		must(t, rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
+			for id := range 100 {
+				must(t, items.Insert(ctx, tx, rowlatch.Set("id", id)))
+			}
+			same(t, "locks", db.Int(t, "SELECT COUNT(*) FROM pg_locks l JOIN pg_database d ON d.oid = l.database WHERE locktype = 'advisory' AND datname = current_database()"), 64)
+			return nil
+		}))
+	}, postgres)
+}
+
 func TestSavepointNamesRepeat(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		h, sent := texts(db.DB)

@@ -3,14 +3,12 @@ package tabletest_test
 import (
 	"context"
 	"errors"
-	"sync"
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/idempotency"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/migrations"
-	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/pessimistic"
 	"github.com/rowlatch/rowlatch/statemachine"
 )
@@ -81,46 +79,45 @@ func TestInsertThatATriggerDiverts(t *testing.T) {
 	}, postgres)
 }
 
-func TestViewWithATriggerInsteadOfUpdate(t *testing.T) {
-	for _, result := range []string{"NULL", "NEW"} {
-		t.Run(result, func(t *testing.T) {
-			testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-				const write = "UPDATE items SET n = NEW.n, version = NEW.version WHERE id = OLD.id"
-				exec(t, db, createItems, firstItem, "CREATE VIEW shown AS SELECT * FROM items")
-				exec(t, db, pick(db, trigger("put", "INSTEAD OF UPDATE ON shown FOR EACH ROW", "PERFORM pg_sleep(0.02); "+write+"; RETURN "+result), nil,
-					[]string{"CREATE TRIGGER put INSTEAD OF UPDATE ON shown BEGIN " + write + "; END"})...)
-				view := rowlatch.Table{Name: "shown", Version: "version"}
-				row, err := newStore[item](t, view).Update(t.Context(), db.DB, 1, add(-1))
-				must(t, err)
-				same(t, "row", row, item{1, 99, 2})
+func TestSkippedUpdateWhoseValuesCannotBeCompared(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		exec(t, db, "CREATE TABLE items (id BIGINT PRIMARY KEY, n BIGINT, seen {timestamp})", "INSERT INTO items VALUES (1, 5, NULL)")
+		exec(t, db, pick(db, trigger("frozen", "BEFORE UPDATE ON items FOR EACH ROW", "RETURN NULL"), nil,
+			[]string{"CREATE TRIGGER frozen -- no delete of stock\nBEFORE UPDATE ON items BEGIN SELECT RAISE(IGNORE); END"})...)
+		wantRefusal(t, unversioned.Update(t.Context(), db.DB, 1, rowlatch.Set("n", 5), rowlatch.Set("seen", rowlatch.Now())), "trigger frozen")
+		must(t, unversioned.Update(t.Context(), db.DB, 1, rowlatch.Set("n", 5))) // the row has all that was asked
+	}, notMySQL)
+}
 
-				var wg sync.WaitGroup
-				var results [4]error
-				for i := range results {
-					wg.Go(func() { results[i] = view.Update(t.Context(), db.DB, 1, rowlatch.Add("n", -1), optimistic.Version(2)) })
-				}
-				wg.Wait()
-				winners := 0
-				for _, err := range results {
-					if err == nil {
-						winners++
-					} else {
-						wantIs(t, err, optimistic.ErrConflict)
-					}
-				}
-				same(t, "winners", winners, 1)
-				wantItem(t, db, 98, 3)
-			}, notMySQL)
-		})
-	}
+func TestTableDecidesWhatIsADuplicate(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		exec(t, db, "CREATE TABLE items (id BIGINT, n BIGINT, span INT4RANGE, EXCLUDE USING gist (span WITH &&))", "CREATE UNIQUE INDEX ON items (id) WHERE n > 0",
+			"INSERT INTO items VALUES (1, 0, '[1,5)')")
+		exec(t, db, trigger("pass", "BEFORE INSERT ON items FOR EACH ROW", "RETURN NEW")...)
+		must(t, unversioned.Insert(t.Context(), db.DB, rowlatch.Set("id", 1), rowlatch.Set("n", 1)))
+		wantIs(t, unversioned.Insert(t.Context(), db.DB, rowlatch.Set("id", 1), rowlatch.Set("n", 2)), rowlatch.ErrExists)
+		wantIs(t, unversioned.Insert(t.Context(), db.DB, rowlatch.Set("id", 2), rowlatch.Set("span", "[2,3)")), rowlatch.ErrExists)
+	}, postgres)
+}
+
+func TestTriggerKeepsItsConflictPolicy(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		exec(t, db, "CREATE TABLE items (id INTEGER PRIMARY KEY, n INT, name TEXT UNIQUE ON CONFLICT REPLACE, version INT)", "INSERT INTO items VALUES (1, 0, 'a', 1), (2, 0, 'b', 1)",
+			"CREATE TABLE dirty (id INTEGER PRIMARY KEY)", "CREATE TRIGGER mark AFTER UPDATE ON items BEGIN INSERT OR REPLACE INTO dirty VALUES (NEW.id); END")
+		for range 2 {
+			must(t, items.Update(t.Context(), db.DB, 1, rowlatch.Add("n", 1)))
+		}
+		wantRefusal(t, items.Update(t.Context(), db.DB, 2, rowlatch.Set("name", "a")), "UNIQUE")
+		wantItem(t, db, 2, 3)
+	}, sqlite)
 }
 
 func TestPolicyThatAllowsOnlyReads(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		account, login := db.Account(t)
-		exec(t, db, createItems, firstItem, "GRANT SELECT, INSERT, UPDATE, DELETE ON items TO "+account,
-			"ALTER TABLE items ENABLE ROW LEVEL SECURITY", "CREATE POLICY onlookers ON items FOR SELECT USING (true)")
-		h, store, ctx := db.Open(t, login).DB, newStore[item](t, items), t.Context()
+		exec(t, db, "CREATE TABLE items (id BIGINT, n BIGINT, version BIGINT)", "INSERT INTO items VALUES (1, 100, 1), (3, 0, 1)", "ALTER TABLE items ENABLE ROW LEVEL SECURITY",
+			"CREATE POLICY onlookers ON items FOR SELECT USING (true)", "CREATE POLICY sweepers ON items FOR DELETE USING (n = 0)")
+		h, store, ctx := leastGrants(t, db, "items"), newStore[item](t, items), t.Context()
+		must(t, items.Delete(ctx, h, 3))
 		must(t, errOf(store.Get(ctx, h, 1)))
 		wantRefusal(t, errOf(store.Update(ctx, h, 1, add(1))), "policy", "onlookers")
 		wantRefusal(t, items.Delete(ctx, h, 1), "policy", "onlookers")
@@ -143,8 +140,12 @@ func TestEngineWithoutTransactions(t *testing.T) {
 		}
 		wantItem(t, db, 100, 1)
 		// One statement is still all or nothing.
-		must(t, items.Update(ctx, db.DB, 1, rowlatch.Add("n", 1), rowlatch.AtLeast("n", 1)))
 		must(t, errOf(newStore[item](t, items).Update(ctx, db.DB, 1, add(1))))
+		h, row := leastGrants(t, db, "items"), item{N: 1}
+		must(t, items.Update(ctx, h, 1, rowlatch.Add("n", 1)))
+		wantIs(t, newStore[item](t, items).Insert(ctx, h, &row), errors.ErrUnsupported) // a hidden trigger could change it
+		must(t, newStore[item](t, items).Insert(ctx, db.DB, &row))
+		same(t, "key", row.ID, 2)
 		wantItem(t, db, 102, 3)
 	}, mysql)
 }

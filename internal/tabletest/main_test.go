@@ -123,3 +123,11 @@ func ownSQL(ctx context.Context, db *rowlatch.DB, query string) error {
 	}
 	return errOf(sqldb.Unwrap(db).ExecContext(ctx, query))
 }
+
+// leastGrants opens a pool as an account that has only the documented grants, on table.
+func leastGrants(t *testing.T, db *testdb.Target, table string, opts ...testdb.Option) *rowlatch.DB {
+	t.Helper()
+	account, login := db.Account(t)
+	exec(t, db, "GRANT SELECT, INSERT, UPDATE, DELETE ON "+table+" TO "+account)
+	return db.Open(t, append(opts, login)...).DB
+}

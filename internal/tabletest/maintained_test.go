@@ -27,9 +27,7 @@ func withGrants(t *testing.T, setUp func(*testing.T, *testdb.Target), test func(
 	t.Run("documented grants", func(t *testing.T) {
 		testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 			setUp(t, db)
-			account, login := db.Account(t)
-			exec(t, db, "GRANT SELECT, INSERT, UPDATE, DELETE ON items TO "+account)
-			test(t, db, db.Open(t, login).DB)
+			test(t, db, leastGrants(t, db, "items"))
 		}, testdb.NotSQLite, testdb.Direct)
 	})
 }

@@ -132,6 +132,7 @@ func typesOf(db *testdb.Target) []tester {
 			respelt("JSONB", "", `{"b":1,  "a":[1.50]}`, `"x"`, "7"), respelt("JSON", "", `{"b":1,  "a":2}`), respelt("XML", "v::text", "<a>1</a>"),
 			respelt("MONEY", "v::text", "1.005", "-3"), respelt("CIDR", "v::text", "10.1/16", "::1"), respelt("MACADDR", "v::text", "0800.2b01.0203"),
 			respelt("TSVECTOR", "v::text", "b a a"), respelt("INT4RANGE", "v::text", "[1,2]", "empty"), respelt("POINT", "v::text", "1,2"),
+			respelt("INET", "abbrev(v)", "10.0.0.1", "::1/64"), respelt("INTERVAL", "v::text", "1 month 36 hours"), respelt("INT[]", "v::text", "{ 1,NULL}"),
 			respelt("PG_LSN", "v::text", "16/b374d848"), respelt("VARBIT(4)", "v::text", "101", "0"), respelt("TIMETZ", "v::text", "1:02+03"))
 	case sqlite(db):
 		return append(all,

@@ -20,7 +20,7 @@ func UpdateAll(p *stmt.Plan) *Op {
 func (o *Op) updateAll(ctx context.Context, h *conn.Handle) (err error) {
 	p := o.plan
 	switch effects := p.Effects(shape.Update); {
-	case effects&shape.Replaces != 0:
+	case effects&shape.Replaces != 0, effects&shape.Rewrites != 0 && p.Picking():
 		err = o.together(ctx, h, o.oneByOne)
 	case p.Picking() && !identified(p), effects&shape.Skips != 0 && (len(p.External) > 0 || !p.Dialect.RowLocks), p.Shape.Engine != "":
 		err = o.together(ctx, h, o.atOnce)
@@ -58,11 +58,12 @@ func (o *Op) atOnce(ctx context.Context, h *conn.Handle) error {
 // oneByOne locks the rows, and then checks the write to each.
 func (o *Op) oneByOne(ctx context.Context, tx *conn.Handle) error {
 	p, key := o.plan, rowkey.NewReader(o.plan)
-	if err := Lockable(p); err != nil {
-		return err
+	lock := dialect.LockUpdate
+	if p.Shape.Unlockable {
+		lock = dialect.NoLock // each row is held and tested again
 	}
 	var keys [][]any
-	b := p.OrderBy(p.Where(p.From(key.Columns(p.New().SQL("SELECT "))), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[dialect.LockUpdate])
+	b := p.OrderBy(p.Where(p.From(key.Columns(p.New().SQL("SELECT "))), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[lock])
 	_, err := tx.Read(ctx, b.Query(), func(r conn.Row) error {
 		err := r.Scan(key.Targets()...)
 		keys = append(keys, key.Values())

@@ -2,10 +2,13 @@ package write
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -15,22 +18,22 @@ import (
 // first, since what runs in place of a write does not test its guards again after a wait.
 func (o *Op) checked(ctx context.Context, tx *conn.Handle) error {
 	p, effects := o.plan, o.plan.Effects(o.event)
-	if effects&shape.Replaces != 0 {
-		if err := Lockable(p); err != nil {
-			return err
-		}
+	lock := o.lock()
+	if o.event == shape.Delete && p.Shape.RowSecurity && effects == 0 && !o.readsBack() {
+		lock = dialect.NoLock // which would need a policy for updates, and here the count is true
 	}
-	if err := o.explain(ctx, tx, o.lock()); err != nil {
+	if err := o.explain(ctx, tx, lock); err != nil {
 		return err
 	}
 	var proof []*stmt.Spec
+	var before []sql.NullString
 	var err error
 	switch {
 	case o.event == shape.Delete && o.readsBack():
 		_, err = tx.Read(ctx, p.ReadBack(o.Row), conn.Into(p.Targets()...))
 	case o.event == shape.Update && effects&shape.Skips != 0:
 		if proof, err = o.expect(ctx, tx); err == nil {
-			err = o.allowChanges(ctx, tx, proof)
+			before, err = o.texts(ctx, tx)
 		}
 	}
 	if err != nil {
@@ -41,7 +44,7 @@ func (o *Op) checked(ctx context.Context, tx *conn.Handle) error {
 	case err != nil:
 		return o.Row.Wrap(err)
 	case effects&shape.Replaces != 0, res.Rows == 0 && effects&shape.Skips != 0:
-		return o.diverted(ctx, tx, proof, res.Rows)
+		return o.diverted(ctx, tx, proof, before, res.Rows)
 	case res.Rows > 1:
 		return o.Row.Wrap(ErrNotUnique)
 	case res.Rows == 0:
@@ -53,9 +56,22 @@ func (o *Op) checked(ctx context.Context, tx *conn.Handle) error {
 }
 
 // diverted judges a write that a trigger or a rule has taken over by what has become of the row.
-func (o *Op) diverted(ctx context.Context, tx *conn.Handle, proof []*stmt.Spec, counted int64) error {
+func (o *Op) diverted(ctx context.Context, tx *conn.Handle, proof []*stmt.Spec, before []sql.NullString, counted int64) error {
 	if err := CheckExternal(ctx, tx, o.plan); err != nil {
 		return err
+	}
+	// With no count, either the row shows that it was written, or it is known to hold all that was asked.
+	shown := counted > 0 || o.plan.Version != "" || len(proof) == len(o.plan.Changes)
+	if o.event == shape.Update {
+		after, err := o.texts(ctx, tx)
+		if err != nil {
+			return o.Row.Wrap(err)
+		}
+		for i, s := range o.plan.Changes {
+			if before[i] != after[i] { // perhaps as a trigger has amended it
+				shown, proof = true, slices.DeleteFunc(proof, func(g *stmt.Spec) bool { return o.plan.Dialect.SameColumn(g.Column, o.plan.Changed(s)) })
+			}
+		}
 	}
 	err := o.landed(ctx, tx, proof)
 	switch gone := errors.Is(err, errGone); {
@@ -63,7 +79,10 @@ func (o *Op) diverted(ctx context.Context, tx *conn.Handle, proof []*stmt.Spec, 
 		err = errors.New("the row is still there")
 	case o.event == shape.Delete && gone, gone && counted > 0 && len(o.plan.Returning) == 0:
 		err = nil
-	case err == nil && len(proof) == 0 && counted == 0:
+	case gone && counted > 0 && o.Internal:
+		o.Vanished = true
+		return nil
+	case err == nil && !shown:
 		err = errors.New("nothing shows that the row was written")
 	}
 	switch {
@@ -120,20 +139,26 @@ func (o *Op) expect(ctx context.Context, h *conn.Handle) ([]*stmt.Spec, error) {
 	return proof, nil
 }
 
-// allowChanges lets each column in proof pass with any value but its present one, since a trigger may amend what it stores.
-func (o *Op) allowChanges(ctx context.Context, tx *conn.Handle, proof []*stmt.Spec) error {
-	p := o.plan
+// texts reads the columns that are to change, as text, which any type can be compared as.
+func (o *Op) texts(ctx context.Context, tx *conn.Handle) ([]sql.NullString, error) {
+	p := o.afterwards()
+	texts := make([]sql.NullString, len(p.Changes))
 	b, targets := p.New().SQL("SELECT 1"), []any{new(int64)}
-	for i, s := range proof {
-		if s.Role == 0 && !stmt.IsNil(s.Value) { // or else the column may be of a type that cannot be compared
-			moved := &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.NotEqual, Column: s.Column}
-			proof[i] = &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.Any, Of: []*stmt.Spec{s, moved}, Refuse: func(stmt.Refusal) error { return differs(stmt.Refusal{Column: s.Column}) }}
-			b.SQL(", ").Name(s.Column)
-			targets = append(targets, &moved.Value)
-		}
+	for i, s := range p.Changes {
+		b.Fill(", CAST({c} AS TEXT)", p.Changed(s))
+		targets = append(targets, &texts[i])
 	}
 	_, err := tx.Read(ctx, p.Where(p.From(b), o.Row).Query(), conn.Into(targets...))
-	return err
+	return texts, err
+}
+
+// afterwards returns a copy of the plan, without guards, that finds the row once it has been written.
+func (o *Op) afterwards() *stmt.Plan {
+	p := o.plan.With()
+	if p.Guards = nil; o.event == shape.Update {
+		return p.Lasting()
+	}
+	return p
 }
 
 // stored returns a guard for each of changes whose value its column keeps as it is.
@@ -156,11 +181,7 @@ func differs(r stmt.Refusal) error {
 
 // landed returns nil if one row has the key, and passes proof.
 func (o *Op) landed(ctx context.Context, h *conn.Handle, proof []*stmt.Spec) error {
-	p := *o.plan
-	if o.event == shape.Update {
-		p.Guards = nil
-		p = *p.Lasting()
-	}
+	p := o.afterwards()
 	p.Guards = proof
 	e := p.NewExplainer()
 	switch n, err := h.Read(ctx, e.Query(o.Row, 0), conn.Into(e.Targets(new(int64))...)); {

@@ -116,6 +116,8 @@ func (in *insertion) lineUp(ctx context.Context, tx *conn.Handle, wanted bool) e
 	}
 	b := p.New().SQL("SELECT pg_advisory_xact_lock(").Arg(int64(dialect.ReservedKeys << 20)).SQL("::int, hashtext(concat_ws(',', to_regclass(")
 	b.Arg(p.Dialect.Quote(p.Schema, p.Name)).SQL("::text)::oid, ").Arg(rowkey.Text(p.Bound(in.Row))).SQL("::text)))")
+	// The server's table of locks is small, and an import is not to fill it.
+	b.SQL(" WHERE set_config('rowlatch.key_locks', (concat('0', current_setting('rowlatch.key_locks', true))::int + 1)::text, true)::int <= 64")
 	return p.Wrap(tx.Exec(ctx, b.Query()))
 }
 

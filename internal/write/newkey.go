@@ -115,7 +115,9 @@ func needsSoleCheck(p *stmt.Plan) bool {
 	}
 	generated := slices.ContainsFunc(p.Key, func(name string) bool { c := p.Shape.Column(name); return c != nil && c.Serial })
 	return !slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool {
-		return p.Shape.Covers(x, p.IsKey) || !generated && len(x.Columns) > len(p.Key) && p.Shape.Covers(x, func(string) bool { return true }) &&
+		whole := x // which rows it leaves out is the table's choice
+		whole.Partial = len(x.Columns) == 0
+		return p.Shape.Covers(whole, p.IsKey) || !generated && len(x.Columns) > len(p.Key) && p.Shape.Covers(x, func(string) bool { return true }) &&
 			!slices.ContainsFunc(p.Key, func(key string) bool {
 				return !slices.ContainsFunc(x.Columns, func(name string) bool { return p.Dialect.SameColumn(name, key) })
 			})

@@ -172,6 +172,10 @@ func (o *Op) explain(ctx context.Context, h *conn.Handle, lock dialect.LockMode)
 	if err := CheckExternal(ctx, h, o.plan); err != nil {
 		return err
 	}
+	lock, err := Hold(ctx, h, o.plan, o.Row, lock)
+	if err != nil {
+		return err
+	}
 	e := o.plan.NewExplainer()
 	switch n, err := h.Read(ctx, e.Query(o.Row, lock), conn.Into(e.Targets(new(int64))...)); {
 	case err != nil:

@@ -111,27 +111,11 @@ func (o *Op) run(ctx context.Context, h *conn.Handle) error {
 		return p.Wrap(o.query.Err)
 	}
 	// Without transactions, only one statement on one row is all or nothing, and a read that follows may show a later write.
-	if p.Shape.Engine != "" && (h.InTx() || len(p.Returning) > 0 && !o.Internal && o.event != shape.Insert || len(p.External) > 0 ||
+	if p.Shape.Engine != "" && (h.InTx() || len(p.Returning) > 0 && (!o.Internal && o.event != shape.Insert || p.Shape.Unseen != 0) || len(p.External) > 0 ||
 		p.Shape.Known(o.event, p.Version != "") != 0 || !p.Shape.Stores()) {
 		return Undoable(p)
 	}
 	return o.attempt(o, ctx, h)
-}
-
-// Undoable refuses a table that cannot take part in a transaction.
-func Undoable(p *stmt.Plan) error {
-	if p.Shape.Engine == "" {
-		return nil
-	}
-	return p.Wrap(errs.Unsupported("engine %s has no transactions or row locks, which this call needs: use InnoDB", errs.ShowName(p.Shape.Engine)))
-}
-
-// Lockable refuses a table in which a row lock would protect nothing.
-func Lockable(p *stmt.Plan) error {
-	if p.Shape.Unlockable {
-		return p.Wrap(errs.Unsupported("the rows of this view cannot be locked: use the table that holds them"))
-	}
-	return Undoable(p)
 }
 
 // CheckExternal returns the refusal of the first external guard of p that does
