@@ -17,17 +17,18 @@ import (
 // the row: a panic or runtime.Goexit unwinds the right stack, and a batch can
 // leave behind a function that does not return.
 
-// batchKey names a row as one description of its table has it.
+// batchKey names a row as one account reaches it, by one description of its table.
 type batchKey struct {
 	rowKey
-	table *shape.Table
+	table   *shape.Table
+	account string
 }
 
 // shareable reports whether r may be served by statements that are not its own, and have none of its context's values.
 func (r *request) shareable() bool {
 	t := r.table
 	personal := t.Namesakes || t.RowSecurity || t.View || r.plan.Effects(shape.Update) != 0 && t.Unseen == 0
-	return !r.unshared.Load() && !(personal && r.db.Pool().Contextual())
+	return !r.unshared.Load() && (!personal || !r.db.Pool().Contextual())
 }
 
 // call is one Update, as its batch sees it.
@@ -63,7 +64,7 @@ type step[T any] struct {
 // updateInBatch runs fn as part of a batch. After [group.ErrEjected] nothing was written for it.
 func (s *Store[T]) updateInBatch(ctx context.Context, r *request, id rowKey, fn func(*T) error, out *conn.Outcome) (*T, error) {
 	start, c := time.Now(), &call[T]{ctx: ctx, db: r.db, offers: make(chan offer[T], 1), steps: make(chan step[T], 1)}
-	m, opened := s.batches.Submit(ctx, batchKey{id, r.table}, 1, c)
+	m, opened := s.batches.Submit(ctx, batchKey{id, r.table, r.plan.Account}, 1, c)
 	defer m.Leave() // fn may not return
 	if opened != nil {
 		b := &batch[T]{Batch: opened, store: s, request: *r}

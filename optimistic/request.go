@@ -87,7 +87,7 @@ func (r *request) read(ctx context.Context, h *conn.Handle, dst reflect.Value, l
 }
 
 func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Value, lock dialect.LockMode, shared bool) (sourceList, error) {
-	p := r.plan
+	p := r.plan.Narrowed()
 	b := p.New().SQL(r.selects.SQL)
 	b.Fail(r.selects.Err)
 	var sources sourceList
@@ -136,7 +136,7 @@ func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Valu
 func (r *request) verdict(ctx context.Context, h *conn.Handle, lock dialect.LockMode, rows int64, guards *stmt.Explainer) error {
 	switch {
 	case rows == 0:
-		return write.Missing(ctx, h, r.plan, r.row, lock)
+		return write.Missing(ctx, h, r.plan.Narrowed(), r.row, lock)
 	case rows > 1:
 		return r.row.Wrap(write.ErrNotUnique)
 	case guards != nil:

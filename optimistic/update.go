@@ -44,8 +44,11 @@ func (s *Store[T]) Update(ctx context.Context, db *rowlatch.DB, key any, fn func
 	var out conn.Outcome
 	err = r.report(ctx, "optimistic.update", &out, func(ctx context.Context) (err error) {
 		id := r.rowKey()
-		shared := s.batches != nil && id.pooled() && len(clauses) == 0
-		return r.use(ctx, catalog.Plain, func() error {
+		shared, purpose := s.batches != nil && id.pooled() && len(clauses) == 0, catalog.Plain
+		if shared {
+			purpose = catalog.Share
+		}
+		return r.use(ctx, purpose, func() error {
 			if shared && r.shareable() {
 				if row, err = s.updateInBatch(ctx, r, id, fn, &out); !errors.Is(err, group.ErrEjected) {
 					return err

@@ -75,8 +75,14 @@ func (l *locker) lock(ctx context.Context) error {
 	if len(l.targets) == 0 {
 		return nil
 	}
+	read := dialect.Pick(l.plan.Dialect, (*locker).lockPostgres, (*locker).lockMySQL, (*locker).lockSQLite)
+	if l.plan.Shape.Subqueries && len(l.plan.Guards) > 0 { // the guards are tested by a read that need not wait
+		if err := read(l, ctx); err != nil {
+			return err
+		}
+	}
 	l.forget()
-	return dialect.Pick(l.plan.Dialect, (*locker).lockPostgres, (*locker).lockMySQL, (*locker).lockSQLite)(l, ctx)
+	return read(l, ctx)
 }
 
 func (l *locker) forget() {

@@ -65,6 +65,9 @@ func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
 	if len(rows) == 0 {
 		return 0, catalog.Confirm(ctx, tx, mv.plan)
 	}
+	if mv.plan.Effects(shape.Update)&shape.Replaces != 0 || mv.plan.Shape.Unlockable { // no count can be trusted
+		return mv.each(ctx, tx, rows)
+	}
 	for rows := range slices.Chunk(rows, batch) {
 		if err := mv.update(ctx, tx, rows); err != nil {
 			return 0, mv.plan.Wrap(err)
@@ -76,14 +79,29 @@ func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
 	return int64(len(rows)), nil
 }
 
+// each moves and records, one by one, those of rows that still pass the guards.
+func (mv *move[S]) each(ctx context.Context, tx *conn.Handle, rows []lockedRow) (moved int64, err error) {
+	for _, row := range rows {
+		update := write.Update(mv.plan.With(), row.key)
+		if update.Err != nil {
+			return 0, update.Err
+		}
+		if err := mv.one(ctx, tx, update); err == nil {
+			moved++
+		} else if !write.Passed(err) {
+			return 0, err
+		}
+	}
+	return moved, nil
+}
+
 func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, guards ...[]*stmt.Spec) ([]lockedRow, error) {
 	p, key := mv.plan, rowkey.NewReader(mv.plan)
-	if row.Values == nil && p.Shape.Unlockable {
-		return nil, write.Lockable(p)
-	}
-	lock, err := write.Hold(ctx, tx, p, row, dialect.LockUpdate)
-	if err != nil {
-		return nil, err
+	lock, err := dialect.NoLock, error(nil) // if the rows cannot be locked together, each is held later
+	if row.Values != nil || !p.Shape.Unlockable {
+		if lock, err = write.Hold(ctx, tx, p, row, dialect.LockUpdate); err != nil {
+			return nil, err
+		}
 	}
 	b := p.From(key.Columns(p.New().SQL("SELECT ")).SQL(", ").Name(mv.column))
 	q := p.OrderBy(p.Where(b, row, guards...)).SQL(p.Dialect.Locks[lock]).Query()
@@ -105,14 +123,6 @@ func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, gu
 }
 
 func (mv *move[S]) update(ctx context.Context, tx *conn.Handle, rows []lockedRow) error {
-	if mv.plan.Effects(shape.Update)&shape.Replaces != 0 { // no count can be trusted
-		for _, row := range rows {
-			if err := write.Update(mv.plan, row.key).Run(ctx, tx); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
 	var keys [][]any
 	most := int64(len(rows))
 	least, to := most, text(mv.stored[mv.to])

@@ -83,16 +83,16 @@ func newFinder(h *conn.Handle, p *stmt.Plan) finder {
 	return f
 }
 
-// find asks which table the name means, and returns its entry. It reads that anew if it is
-// missing, too old or the same as outdated, and then reports true.
-func (f finder) find(ctx context.Context, outdated *entry) (_ *entry, fresh bool, err error) {
+// find asks which table the name means, and returns its entry and the session's account. It reads the
+// entry anew if it is missing, too old or the same as outdated, and then reports true.
+func (f finder) find(ctx context.Context, outdated *entry) (_ *entry, account string, fresh bool, err error) {
 	at, err := f.locate(ctx, f.h)
 	e := f.kept(at)
 	if err == nil && !e.alive() && f.h.Pool() != nil {
 		// A process that has just started reads each table once, and not once for each caller.
 		ticket, err := f.reading.Enter(ctx, f.name, keyqueue.Options{Patience: time.Second})
 		if err != nil {
-			return nil, false, err
+			return nil, "", false, err
 		}
 		defer ticket.Leave()
 		e = f.kept(at)
@@ -102,16 +102,16 @@ func (f finder) find(ctx context.Context, outdated *entry) (_ *entry, fresh bool
 	}
 	if errors.Is(err, ErrNoTable) {
 		e, err = f.absent(ctx)
-		return e, true, err
+		return e, at.account, true, err
 	} else if err != nil {
-		return nil, false, err
+		return nil, "", false, err
 	}
 	if last := f.last.Swap(e); last != nil && last.place.id != at.id {
 		f.wary.Store(wariness)
 	} else if f.wary.Load() > 0 {
 		f.wary.Add(-1)
 	}
-	return e, fresh, nil
+	return e, at.account, fresh, nil
 }
 
 func (f finder) kept(at place) *entry {

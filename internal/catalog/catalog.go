@@ -26,7 +26,8 @@ type name struct {
 // place is the table that a name has led to in one session.
 type place struct {
 	// id differs between places that need different descriptions.
-	id string
+	id      string
+	account string // the session's, if the server has accounts
 	// describe reads the catalog. It gives the same table in any session of that database. If it
 	// cannot avoid beginning a transaction's snapshot, it first calls early, unless that is nil.
 	describe func(ctx context.Context, h *conn.Handle, early func() error) (*shape.Table, error)
@@ -80,6 +81,6 @@ func underlie(view, base *shape.Table, source func(*shape.Column) *shape.Column)
 	}
 	view.Policies = append(view.Policies, base.Policies...)
 	view.RowSecurity = view.RowSecurity || base.RowSecurity
-	view.Unlockable = view.Unlockable || base.Unlockable
+	view.Unlockable, view.Subqueries = view.Unlockable || base.Unlockable, view.Subqueries || base.Subqueries
 	view.Unseen, view.Engine = max(view.Unseen, base.Unseen), max(view.Engine, base.Engine)
 }

@@ -45,12 +45,12 @@ func locateMySQL(ctx context.Context, h *conn.Handle, n name) (place, error) {
 	case id != "":
 		pin.Test = "HEX(" + identity + ") = '" + id + "'"
 	}
-	return place{strings.Join([]string{id, s.mode, account, binlog}, " "), func(ctx context.Context, h *conn.Handle, early func() error) (*shape.Table, error) {
+	return place{strings.Join([]string{id, s.mode, account, binlog}, " "), account, func(ctx context.Context, h *conn.Handle, early func() error) (*shape.Table, error) {
 		s := s
 		s.early = early
 		t, err := s.describe(ctx, h, s.database, n.table, 0)
 		if err == nil {
-			t.Pin, t.Namesakes, t.KeepsZero = pin, n.schema == "", strings.Contains(s.mode, "NO_AUTO_VALUE_ON_ZERO")
+			t.Pin, t.KeepsZero = pin, strings.Contains(s.mode, "NO_AUTO_VALUE_ON_ZERO")
 		}
 		return t, err
 	}}, nil

@@ -18,11 +18,11 @@ import (
 func locatePostgres(ctx context.Context, h *conn.Handle, n name) (place, error) {
 	const started = "extract(epoch FROM pg_postmaster_start_time())" // which tells servers apart
 	quoted, stray := n.dialect.Quote(n.schema, n.table), h.Home() == nil
-	var oid, database, server string
+	var oid, database, account, server string
 	var zoned *time.Time // shows where the driver takes a timestamp to be
-	q := stmt.Text("SELECT concat(to_regclass($1::text)::oid), current_database()::text, "+started+"::text, "+
+	q := stmt.Text("SELECT concat(to_regclass($1::text)::oid), current_database()::text, current_user::text, "+started+"::text, "+
 		"CASE WHEN current_setting('DateStyle') LIKE 'ISO%' THEN '2000-01-01'::timestamp END", quoted)
-	if _, err := h.Read(ctx, q, conn.Into(&oid, &database, &server, &zoned)); err != nil {
+	if _, err := h.Read(ctx, q, conn.Into(&oid, &database, &account, &server, &zoned)); err != nil {
 		return place{}, err
 	}
 	if oid == "" {
@@ -32,7 +32,7 @@ func locatePostgres(ctx context.Context, h *conn.Handle, n name) (place, error) 
 		server = ""
 	}
 	zone := cmp.Or(zoned, &time.Time{}).Location()
-	return place{strings.Join([]string{oid, server, zone.String(), database}, " "), func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
+	return place{strings.Join([]string{oid, server, zone.String(), database}, " "), account, func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
 		t, _, err := describePostgres(ctx, h, oid, zone, 0)
 		if err != nil {
 			return nil, err
@@ -69,7 +69,7 @@ var literalEscapes = strings.NewReplacer(`\`, `\134`, `'`, `\047`, `{`, `\173`)
 
 // postgresTable is what [postgresQuery] gives.
 type postgresTable struct {
-	Kind                                    string
+	Schema, Kind                            string
 	Inherited, Secured, Namesakes, Writable bool
 	Tree                                    string // of a view's query
 	Lockable                                string // its name, if it is a table whose rows the account may lock
@@ -88,6 +88,7 @@ type postgresTable struct {
 }
 
 const postgresQuery = `SELECT json_build_object(
+	'Schema', (SELECT n.nspname FROM pg_namespace n WHERE n.oid = c.relnamespace),
 	'Kind', c.relkind, 'Secured', c.relrowsecurity, 'Inherited', c.relkind <> 'p' AND cardinality(family) > 1,
 	'Namesakes', EXISTS (SELECT FROM pg_class o WHERE o.relname = c.relname AND o.oid <> c.oid),
 	'Writable', CASE WHEN c.relkind = 'v' THEN pg_relation_is_updatable(c.oid, false) & 4 <> 0 END,
@@ -166,7 +167,7 @@ const (
 
 func (found *postgresTable) table(d *dialect.Dialect, zone *time.Location) *shape.Table {
 	t := &shape.Table{
-		Dialect: d, Indexes: found.Indexes, View: found.Kind == "v", Inherited: found.Inherited,
+		Dialect: d, Schema: found.Schema, Indexes: found.Indexes, View: found.Kind == "v", Inherited: found.Inherited,
 		RowSecurity: found.Secured, Policies: found.Policies, Namesakes: found.Namesakes,
 	}
 	if found.Kind == "f" {

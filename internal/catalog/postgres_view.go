@@ -17,16 +17,16 @@ var (
 	relation = regexp.MustCompile(`:rtekind 0 :relid (\d+) `)
 	// unlockable is what FOR UPDATE refuses or does not reach into: a UNION, a WITH, an outer join or a grouping.
 	unlockable = regexp.MustCompile(`:setOperations \{|:rtekind 6 |:jointype [1-3] |:has(Aggs|WindowFuncs|TargetSRFs) true|:(group|distinct)Clause \(`)
-	brace      = regexp.MustCompile(`\\.|\{SUBLINK|[{}]`)
+	brace      = regexp.MustCompile(`\\.|\{SUBLINK|\{AGGREF|[{}]`)
 )
 
-// withoutSubqueries removes from a tree the queries within expressions, which no write or lock reaches.
+// withoutSubqueries removes from a tree the queries and aggregates within expressions, which no write or lock reaches.
 func withoutSubqueries(tree string) string {
 	var kept strings.Builder
 	depth, from := 0, 0
 	for _, at := range brace.FindAllStringIndex(tree, -1) {
 		switch token := tree[at[0]:at[1]]; {
-		case depth == 0 && token == "{SUBLINK":
+		case depth == 0 && len(token) > 2:
 			kept.WriteString(tree[from:at[0]])
 			depth++
 		case depth > 0 && token[0] == '{':
@@ -62,6 +62,9 @@ func (found *postgresTable) follow(t *shape.Table, oid string, describe func(oid
 				return nil
 			}
 			c.Source, c.SourceTable, shows[base.Columns[i].Name] = base.Columns[i].Name, lockable, c.Name
+			if base.View {
+				c.Source, c.SourceTable = base.Columns[i].Source, base.Columns[i].SourceTable
+			}
 			return base.Columns[i]
 		})
 		// A view that the server can update by itself has one row for each of its one table's.
@@ -75,6 +78,7 @@ func (found *postgresTable) follow(t *shape.Table, oid string, describe func(oid
 			}
 		}
 	}
+	t.Subqueries = t.Subqueries || len(tree) < len(found.Tree)
 	t.Unlockable = t.Unlockable || len(seen) == 1 || unlockable.MatchString(tree)
 	return nil
 }

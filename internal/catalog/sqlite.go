@@ -33,7 +33,7 @@ func locateSQLite(ctx context.Context, h *conn.Handle, n name) (place, error) {
 	if _, err := h.Read(ctx, stmt.New(n.dialect).SQL("SELECT ").Fill(identity, "", n.table).Query(), conn.Into(&s.definition)); err != nil {
 		return place{}, err
 	}
-	return place{s.schema + " " + s.definition, func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
+	return place{s.schema + " " + s.definition, "", func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
 		t, err := s.describe(ctx, h)
 		if err == nil {
 			t.Pin.Test, t.Pin.Args = identity+" = {v}", []any{n.table, s.definition}

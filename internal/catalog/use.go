@@ -25,6 +25,9 @@ const (
 	WriteFirst
 	// Lock: the call waits for row locks, and can be repeated. A snapshot that began before the wait would hide their holders' writes.
 	Lock
+	// Share: other goroutines send the call's statements, without its context. If the pool may go by that,
+	// the name is looked up with it first, and [stmt.Plan.Account] is set.
+	Share
 )
 
 // Known returns the table that p's name last led to, or nil.
@@ -66,7 +69,8 @@ func use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 	e, fresh := f.last.Load(), false
 	var outdated *entry
 	var failed error
-	if p.Sure = !e.alive() || f.wary.Load() > 0 || mustLocate(h, e); !p.Sure && e.due(h) {
+	personal := purpose == Share && h.Pool().Contextual()
+	if p.Sure = personal || !e.alive() || f.wary.Load() > 0 || mustLocate(h, e); !p.Sure && e.due(h) {
 		p.Sure, outdated = true, e
 	}
 	for n := 1; ; n++ {
@@ -74,7 +78,10 @@ func use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 			before := e
 			err := f.lockFirst(ctx, purpose)
 			if err == nil {
-				e, fresh, err = f.find(ctx, outdated)
+				var account string
+				if e, account, fresh, err = f.find(ctx, outdated); personal {
+					p.Account = account
+				}
 			}
 			switch {
 			case failed != nil && (err != nil || e.place.id == before.place.id && reflect.DeepEqual(e.Table, before.Table)):
@@ -146,8 +153,8 @@ func (f finder) lockFirst(ctx context.Context, purpose Purpose) error {
 // Confirm is for a statement of p that has found no row. It returns nil if that is the truth
 // about the table, and [ErrMoved] if the statement was built for another.
 func Confirm(ctx context.Context, h *conn.Handle, p *stmt.Plan) error {
-	if pin := p.Shape.Pin; pin.Test != "" && !p.Loud() && (!p.Sure || h.Pool() != nil) {
-		held, err := ask(ctx, h, func(b *stmt.Builder) *stmt.Builder { return b.Fill(pin.Test, "", pin.Args...) })
+	if p.Shape.Pin.Test != "" && !p.Loud() && (!p.Sure || h.Pool() != nil) || p.Account != "" {
+		held, err := ask(ctx, h, p.Place)
 		if err == nil && !held || dialect.IsMissingTable(err) {
 			err = ErrMoved
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/big"
 	"reflect"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -23,6 +24,8 @@ func (c *Column) Target(dest any) any {
 	case scans:
 	case c.Class == Bits && k >= reflect.Bool && k <= reflect.Uint64:
 		return &converter{dest, c.readBits}
+	case c.Class == Text && c.Dialect.TypedArgs && k >= reflect.Int && k <= reflect.Int64 && c.Type != `"char"` && reflect.PointerTo(t).NumMethod() == 0: // which pgx does not convert
+		return &converter{dest, func(text string) (any, error) { return strconv.ParseInt(strings.TrimSpace(text), 10, 64) }}
 	case c.Class == Span && t == reflect.TypeFor[time.Duration]():
 		return &converter{dest, readSpan}
 	case k == reflect.Array && reflect.TypeOf(dest).Elem() == t && t.Elem() == reflect.TypeFor[byte]():

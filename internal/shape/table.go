@@ -16,6 +16,8 @@ import (
 // Table is a table or a view, as one account sees it in one session.
 type Table struct {
 	Dialect *dialect.Dialect
+	// Schema, if set, qualifies its name in statements. One that was prepared for another table of that name would keep that table's types.
+	Schema  string
 	Columns []*Column
 	System  []*Column // those that the server adds, such as rowid
 	Indexes []Index   // the unique ones
@@ -29,6 +31,8 @@ type Table struct {
 	Open bool
 	// Unlockable is set for a view over which FOR UPDATE may lock nothing.
 	Unlockable bool
+	// Subqueries is set for a view with parts that a read which has waited for a lock shows as they were before the wait.
+	Subqueries bool
 	// Engine names the storage engine if it has no transactions.
 	Engine string
 

@@ -62,3 +62,13 @@ func (p *Plan) Picks() ([]string, bool) {
 	}
 	return p.Key, p.Shape.Identifies(p.IsKey)
 }
+
+// Narrowed returns p, or if only its guards make the key unique, a copy that has those in its scope too.
+func (p *Plan) Narrowed() *Plan {
+	if len(p.Guards) == 0 || p.Unique() || !p.Single() {
+		return p
+	}
+	n := *p
+	n.Wide, n.Scope = p, slices.Concat(p.Scope, slices.DeleteFunc(slices.Clone(p.Guards), func(s *Spec) bool { return !s.fixes() }))
+	return &n
+}

@@ -1,6 +1,7 @@
 package stmt
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,8 +22,8 @@ func (p *Plan) pin(b *Builder, and string) string {
 	if p.Loud() {
 		b.SQL(and).SQL(pin.Loud)
 		and = " AND "
-	} else if pin.Test != "" {
-		b.SQL(and).Fill(pin.Test, "", pin.Args...)
+	} else if pin.Test != "" || p.Account != "" {
+		p.Place(b.SQL(and))
 		and = " AND "
 	}
 	if p.NeedsZone() {
@@ -34,6 +35,14 @@ func (p *Plan) pin(b *Builder, and string) string {
 		and = " AND "
 	}
 	return and
+}
+
+// Place appends the test that the name means p's table, and that the session has p's account.
+func (p *Plan) Place(b *Builder) *Builder {
+	if b.Fill(cmp.Or(p.Shape.Pin.Test, "TRUE"), "", p.Shape.Pin.Args...); p.Account != "" {
+		b.SQL(" AND CURRENT_USER = ").Arg(p.Account)
+	}
+	return b
 }
 
 // Loud reports whether p's statements fail on meeting another table, and do not just find no row.

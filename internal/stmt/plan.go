@@ -20,6 +20,10 @@ type Plan struct {
 	Shape *shape.Table
 	// Sure is set if the server has confirmed Shape during this call.
 	Sure bool
+	// Account, if set, is the one that the statements must run as.
+	Account string
+	// Wide is the plan that this one was narrowed from, if it was.
+	Wide *Plan
 	// Inserted is set if keys are the values that an insert was given.
 	Inserted bool
 	// Alone is set if the call is in no transaction of its caller's, which an error could cost.
@@ -148,7 +152,14 @@ func (p *Plan) Ready() error {
 }
 
 // From appends " FROM " and the table.
-func (p *Plan) From(b *Builder) *Builder { return b.SQL(" FROM ").Table(p.Schema, p.Name) }
+func (p *Plan) From(b *Builder) *Builder { return p.table(b.SQL(" FROM ")) }
+
+func (p *Plan) table(b *Builder) *Builder {
+	if p.Shape != nil && p.Shape.Schema != "" {
+		return b.Table(p.Shape.Schema, p.Name)
+	}
+	return b.Table(p.Schema, p.Name)
+}
 
 // Unscoped returns p without its scope.
 func (p Plan) Unscoped() *Plan {

@@ -81,7 +81,7 @@ func (p *Plan) Insert(quiet bool) Query {
 	if len(sets) == 0 {
 		return Query{Err: errors.New("an Insert needs a Set clause")}
 	}
-	b := p.verb("INSERT ", quiet).SQL("INTO ").Table(p.Schema, p.Name).SQL(" (")
+	b := p.table(p.verb("INSERT ", quiet).SQL("INTO ")).SQL(" (")
 	for i, s := range sets {
 		b.Sep(i, ", ").Name(p.column(s))
 	}
@@ -189,7 +189,7 @@ func (p *Plan) update(b *Builder) *Builder {
 	}
 	changes, err := p.ordered()
 	b.Fail(err)
-	b.Table(p.Schema, p.Name).SQL(" SET ")
+	p.table(b).SQL(" SET ")
 	for i, s := range changes {
 		p.Outcome(b.Sep(i, ", ").Name(p.column(s)).SQL(" = "), s)
 	}

@@ -49,6 +49,11 @@ func TestKeyThatLacksTheTenant(t *testing.T) {
 		same(t, "untouched rows", db.Int(t, "SELECT COUNT(*) FROM items WHERE version = 1"), 3)
 
 		// With the tenant in a scope or a guard, the key is whole.
+		mine := rowlatch.Equal("tenant", 2)
+		wantIs(t, items.Update(ctx, db.DB, 7, mine, rowlatch.AtLeast("n", 1)), rowlatch.ErrCondition)
+		wantIs(t, items.Update(ctx, db.DB, 7, rowlatch.Equal("tenant", 4)), rowlatch.ErrCondition)
+		wantIs(t, items.Update(ctx, db.DB, 8, mine), rowlatch.ErrNotFound)
+		must(t, errOf(newStore[item](t, items).Get(ctx, db.DB, 7, mine)))
 		must(t, items.Delete(ctx, db.DB, 7, rowlatch.Scope(rowlatch.Equal("tenant", 1))))
 		must(t, machine.Transition(ctx, db.DB, 7, "paid", rowlatch.Equal("tenant", 2)))
 		n, err := machine.TransitionAll(ctx, db.DB, "paid", rowlatch.Scope(rowlatch.Equal("tenant", 3)))

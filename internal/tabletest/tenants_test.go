@@ -1,6 +1,7 @@
 package tabletest_test
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"testing"
@@ -67,24 +68,68 @@ func TestTenantChosenInOurTransaction(t *testing.T) {
 	}, testdb.NotSQLite)
 }
 
+type settingKey struct{}
+
+// hooked returns a pool that gives the setting the value in each caller's context, or else the fallback.
+func hooked(t *testing.T, db *testdb.Target, size int32, setting, fallback string) *rowlatch.DB {
+	t.Helper()
+	config, err := pgxpool.ParseConfig(db.DSN)
+	must(t, err)
+	config.MaxConns = size
+	config.PrepareConn = func(ctx context.Context, c *pgx.Conn) (bool, error) {
+		value, _ := ctx.Value(settingKey{}).(string)
+		return true, errOf(c.Exec(ctx, "SELECT set_config($1, $2, false)", setting, cmp.Or(value, fallback)))
+	}
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
+	must(t, err)
+	t.Cleanup(pool.Close)
+	return pgxdb.Wrap(pool)
+}
+
+func as(t *testing.T, value string) context.Context {
+	return context.WithValue(t.Context(), settingKey{}, value)
+}
+
+var directPgx = testdb.Only("postgres/pgx")
+
 func TestTenantChosenByThePoolFromTheContext(t *testing.T) {
-	type tenantKey struct{}
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		schemas := twoTenants(t, db)
-		config, err := pgxpool.ParseConfig(db.DSN)
-		must(t, err)
-		config.PrepareConn = func(ctx context.Context, c *pgx.Conn) (bool, error) {
-			schema, _ := ctx.Value(tenantKey{}).(string)
-			return true, errOf(c.Exec(ctx, "SELECT set_config('search_path', $1, false)", schema))
-		}
-		pool, err := pgxpool.NewWithConfig(t.Context(), config)
-		must(t, err)
-		defer pool.Close()
+		schemas, h := twoTenants(t, db), hooked(t, db, 4, "search_path", "")
 		var wg sync.WaitGroup
 		for i := range 16 {
-			wg.Go(func() { serve(context.WithValue(t.Context(), tenantKey{}, schemas[i%2]), t, pgxdb.Wrap(pool), i%2) })
+			wg.Go(func() { serve(as(t, schemas[i%2]), t, h, i%2) })
 		}
 		wg.Wait()
 		wantServed(t, db, schemas, 8)
-	}, testdb.Only("postgres/pgx"))
+	}, directPgx)
+}
+
+// The second tenant's statement is first sent, and prepared, while the session is the first's.
+func TestStatementTakesNoTypeFromAnotherTenant(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		schemas, h := twoTenants(t, db), hooked(t, db, 1, "search_path", "")
+		must(t, items.Update(as(t, schemas[1]), h, 1, rowlatch.Set("code", "1")))
+		serve(as(t, schemas[0]), t, h, 0)
+		serve(as(t, schemas[1]), t, h, 1)
+		wantServed(t, db, schemas, 1)
+	}, directPgx)
+}
+
+func TestCoalescingKeepsToTheCallersTenantAndRole(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		exec(t, db, createItems, firstItem)
+		reader, _ := db.Account(t)
+		exec(t, db, "GRANT SELECT ON items TO "+reader)
+		store, byRole, byPath := newStore[item](t, items), hooked(t, db, 2, "role", "none"), hooked(t, db, 2, "search_path", "public")
+		for _, h := range []*rowlatch.DB{byRole, byPath} {
+			must(t, errOf(store.Update(t.Context(), h, 1, add(1))))
+		}
+		wantRefusal(t, errOf(store.Update(as(t, reader), byRole, 1, add(1))), "permission denied")
+
+		exec(t, db, "CREATE SCHEMA newcomer", "CREATE TABLE newcomer.items AS SELECT id, 0::bigint AS n, version FROM items")
+		row, err := store.Update(as(t, "newcomer"), byPath, 1, add(7))
+		must(t, err)
+		same(t, "the new tenant's n", row.N, 7)
+		wantItem(t, db, 102, 3)
+	}, directPgx)
 }

@@ -237,6 +237,13 @@ func TestValuerThatGivesJSONAsBytes(t *testing.T) {
 	})
 }
 
+func TestIntegerFieldOverText(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		withColumn(t, db, "VARCHAR(9)", "'7'")
+		same(t, "returned", replace(t, db, 7, 8), 8)
+	})
+}
+
 func TestNumericKeepsItsZeros(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		withColumn(t, db, "NUMERIC", "1")

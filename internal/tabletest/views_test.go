@@ -9,8 +9,10 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
+	"github.com/rowlatch/rowlatch/migrations"
 	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/pessimistic"
+	"github.com/rowlatch/rowlatch/statemachine"
 )
 
 var shown = rowlatch.Table{Name: "shown", Version: "version"}
@@ -26,7 +28,8 @@ func TestViewWithATriggerInsteadOfUpdate(t *testing.T) {
 		"returns NULL": {"SELECT * FROM items", "NULL"},
 		"returns NEW":  {"SELECT * FROM items", "NEW"},
 		"outer join":   {"SELECT items.*, note FROM items LEFT JOIN notes USING (id)", "NEW"},
-		"grouped":      {"SELECT * FROM items GROUP BY id", "NEW"},
+		"grouped":      {"SELECT *, (SELECT 1), SUM(n) FROM items GROUP BY id", "NEW"},
+		"subquery":     {"SELECT id, (SELECT n FROM items i WHERE i.id = items.id) AS n, version FROM items", "NEW"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testdb.Each(t, func(t *testing.T, db *testdb.Target) {
@@ -54,9 +57,32 @@ func TestViewWithATriggerInsteadOfUpdate(t *testing.T) {
 				}
 				same(t, "winners", winners, 1)
 				wantItem(t, db, 98, 3)
+
+				for range 4 {
+					wg.Go(func() {
+						wantIs(t, rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
+							return errOf(newStore[item](t, shown).Update(ctx, tx, 1, add(-1)))
+						}), nil)
+					})
+				}
+				wg.Wait()
+				wantItem(t, db, 94, 7)
 			}, notMySQL)
 		})
 	}
+}
+
+func TestSeveralRowsOfAViewOverAnOuterJoin(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		must(t, migrations.Up(t.Context(), db.SQL, db.Dialect))
+		exec(t, db, createItems, firstItem, createNotes, "CREATE VIEW joined AS SELECT items.*, note FROM items LEFT JOIN notes USING (id)", "CREATE VIEW shown AS SELECT * FROM joined")
+		exec(t, db, trigger("put", "INSTEAD OF UPDATE ON joined FOR EACH ROW", "UPDATE items SET n = NEW.n, version = NEW.version WHERE id = OLD.id; RETURN NEW")...)
+		machine, err := statemachine.New(statemachine.Config[int]{Table: shown, Column: "n", History: true, Transitions: map[int][]int{100: {200}}})
+		must(t, err)
+		must(t, errOf(machine.TransitionAll(t.Context(), db.DB, 200)))
+		must(t, errOf(shown.UpdateAll(t.Context(), db.DB, rowlatch.Equal("n", 200), rowlatch.Add("n", 1))))
+		wantItem(t, db, 201, 3)
+	}, postgres)
 }
 
 func TestViewOfAUnionCannotBeLocked(t *testing.T) {

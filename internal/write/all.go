@@ -57,7 +57,11 @@ func (o *Op) atOnce(ctx context.Context, h *conn.Handle) error {
 
 // oneByOne locks the rows, and then checks the write to each.
 func (o *Op) oneByOne(ctx context.Context, tx *conn.Handle) error {
-	p, key := o.plan, rowkey.NewReader(o.plan)
+	p := o.plan.With()
+	if columns, unique := p.Picks(); unique {
+		p.Key = columns
+	}
+	key := rowkey.NewReader(p)
 	lock := dialect.LockUpdate
 	if p.Shape.Unlockable {
 		lock = dialect.NoLock // each row is held and tested again
@@ -79,7 +83,7 @@ func (o *Op) oneByOne(ctx context.Context, tx *conn.Handle) error {
 		}
 		if err := one.checked(ctx, tx); err == nil {
 			o.Rows++
-		} else if kind := errs.KindOf(err); kind == 0 || kind == errs.LockLost { // or else an earlier write has changed it
+		} else if !Passed(err) {
 			return err
 		}
 	}
@@ -90,4 +94,10 @@ func (o *Op) oneByOne(ctx context.Context, tx *conn.Handle) error {
 		return err
 	}
 	return catalog.Confirm(ctx, tx, p)
+}
+
+// Passed reports whether err only says that one of several rows has changed since it was picked, and is to be passed over.
+func Passed(err error) bool {
+	kind := errs.KindOf(err)
+	return kind != 0 && kind != errs.LockLost
 }

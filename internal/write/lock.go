@@ -28,7 +28,14 @@ func Lockable(p *stmt.Plan) error {
 // Hold returns the lock with which to read row, which is as a rule the one given. If the rows of a
 // view cannot be locked, it locks the row that the key comes from, and the read then needs no lock.
 func Hold(ctx context.Context, tx *conn.Handle, p *stmt.Plan, row stmt.RowID, lock dialect.LockMode) (dialect.LockMode, error) {
-	if lock == dialect.NoLock || !p.Shape.Unlockable {
+	switch {
+	case lock == dialect.NoLock:
+		return lock, nil
+	case p.Shape.Unlockable:
+	case p.Shape.Subqueries && row.Values != nil:
+		_, err := count(ctx, tx, p, row, p.Dialect.Locks[lock])
+		return lock, row.Wrap(err)
+	default:
 		return lock, nil
 	}
 	b, table := p.New().SQL("SELECT 1 FROM (SELECT "), ""

@@ -37,6 +37,8 @@ func rowOp(p *stmt.Plan, key any, event shape.Event, build func(*Op) stmt.Query)
 func Plain(p *stmt.Plan) bool { return p.Single() && p.Effects(shape.Update)&^shape.Fires == 0 }
 
 func (o *Op) writeRow(ctx context.Context, h *conn.Handle) error {
+	defer func(given *stmt.Plan) { o.plan = given }(o.plan)
+	o.plan = o.plan.Narrowed()
 	effects := o.plan.Effects(o.event)
 	switch {
 	case !o.plan.Single() || effects&(shape.Replaces|shape.Rewrites) != 0, o.readsBack() && o.event == shape.Delete:
@@ -192,6 +194,14 @@ func (o *Op) explain(ctx context.Context, h *conn.Handle, lock dialect.LockMode)
 func Missing(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID, lock dialect.LockMode) error {
 	if err := catalog.Confirm(ctx, h, p); err != nil {
 		return err
+	}
+	if p.Wide != nil { // a guard refuses the rows that have the key, if any has
+		e := p.Wide.NewExplainer()
+		if n, err := h.Read(ctx, e.Query(row, lock), conn.Into(e.Targets(new(int64))...)); err != nil {
+			return row.Wrap(err)
+		} else if n > 0 && e.Verdict(row) != nil {
+			return e.Verdict(row)
+		}
 	}
 	if !p.Shape.RowSecurity || lock == dialect.NoLock {
 		return NotFound(row)
