@@ -5,89 +5,10 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
-
-// number is an exact decimal: digits, times ten to the power exp. digits neither starts nor ends with 0.
-type number struct {
-	negative bool
-	digits   string
-	exp      int
-}
-
-var numeral = regexp.MustCompile(`^([-+]?)(\d*)\.?(\d*)(?:[eE]([-+]?\d{1,5}))?$`)
-
-func parseNumber(text string) (number, bool) {
-	text = strings.TrimSpace(text)
-	if text == "" || text[0] > '9' {
-		return number{}, false
-	}
-	m := numeral.FindStringSubmatch(text)
-	if m == nil || m[2]+m[3] == "" {
-		return number{}, false
-	}
-	exp, _ := strconv.Atoi(m[4]) // 0 if there is none
-	all := strings.TrimLeft(m[2]+m[3], "0")
-	digits := strings.TrimRight(all, "0")
-	if digits == "" {
-		return number{}, true
-	}
-	return number{m[1] == "-", digits, exp - len(m[3]) + len(all) - len(digits)}, true
-}
-
-// IsNumeral reports whether text is a number in decimal notation.
-func IsNumeral(text string) bool {
-	_, ok := parseNumber(text)
-	return ok
-}
-
-// scale and whole count the digits after and before the point.
-func (n number) scale() int { return max(-n.exp, 0) }
-func (n number) whole() int { return max(len(n.digits)+n.exp, 0) }
-
-func (n number) String() string {
-	text := n.digits + strings.Repeat("0", max(n.exp, 0))
-	text = strings.Repeat("0", max(n.scale()+1-len(text), 0)) + text
-	if at := len(text) - n.scale(); n.scale() > 0 {
-		text = text[:at] + "." + text[at:]
-	}
-	if n.negative {
-		return "-" + text
-	}
-	return text
-}
-
-// numeralOf returns the decimal text of a value that [reduce] gave, if it can stand for a number.
-func numeralOf(v any) (string, bool) {
-	switch v := v.(type) {
-	case int64:
-		return strconv.FormatInt(v, 10), true
-	case uint64:
-		return strconv.FormatUint(v, 10), true
-	case time.Duration:
-		return strconv.FormatInt(int64(v), 10), true
-	case float32:
-		return strconv.FormatFloat(float64(v), 'f', -1, 32), true
-	case float64:
-		if v == math.Trunc(v) && math.Abs(v) <= 1<<64 { // its shortest digits could be another integer's
-			return strconv.FormatFloat(v, 'f', 0, 64), true
-		}
-		return strconv.FormatFloat(v, 'f', -1, 64), true
-	case bool:
-		if v {
-			return "1", true
-		}
-		return "0", true
-	case string:
-		return v, true
-	case []byte:
-		return string(v), true
-	}
-	return "", false
-}
 
 var (
 	errNotNumber = errors.New("it is not a number")
@@ -286,58 +207,4 @@ func (c *Column) bindFloat(v any, n number, use Use) (Bound, error) {
 		return Bound{Value: f, Fit: Exact}, nil
 	}
 	return Bound{Value: f}, nil
-}
-
-func bindBool(v any) (Bound, error) {
-	switch v.(type) {
-	case bool:
-		return Bound{Value: v, Fit: Exact}, nil
-	case string, []byte:
-		text, _ := numeralOf(v)
-		return Bound{Value: text}, nil
-	}
-	switch text, _ := numeralOf(v); {
-	case foreign(v):
-		return Bound{}, errForeign
-	case text == "0" || text == "1":
-		return Bound{Value: text == "1", Fit: Exact}, nil
-	}
-	return Bound{}, errors.New("it is neither true nor false")
-}
-
-// bindBits takes a number for its binary digits. MySQL would store the bytes of its text.
-func (c *Column) bindBits(v any, use Use) (Bound, error) {
-	bits, fit := new(big.Int), Exact
-	switch x := v.(type) {
-	case octets:
-		bits, fit = bits.SetBytes(x), Respelt
-	case []byte:
-		if c.Dialect.TypedArgs {
-			return Bound{Value: string(x)}, nil
-		}
-		bits, fit = bits.SetBytes(x), Respelt
-	case string:
-		if c.Dialect.TypedArgs {
-			return Bound{Value: v}, nil
-		}
-		bits, fit = bits.SetBytes([]byte(x)), Respelt // as a string field reads the column
-	default:
-		text, _ := numeralOf(v)
-		if _, ok := bits.SetString(text, 10); foreign(v) {
-			return Bound{}, errForeign
-		} else if !ok {
-			return Bound{}, errors.New("it is not a whole number")
-		}
-	}
-	switch fits := bits.Sign() >= 0 && (bits.BitLen() <= c.Size || c.Size == 0); {
-	case !fits && (use == Store || c.Dialect.TypedArgs):
-		return Bound{}, errRange
-	case c.Dialect.TypedArgs:
-		return Bound{Value: fmt.Sprintf("%0*b", c.Size, bits), Fit: fit}, nil
-	case bits.IsInt64():
-		return Bound{Value: bits.Int64(), Fit: fit}, nil
-	case bits.IsUint64():
-		return Bound{Value: bits.Uint64(), Fit: fit}, nil
-	}
-	return Bound{}, errRange
 }

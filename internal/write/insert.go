@@ -8,8 +8,6 @@ import (
 	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
-	"github.com/rowlatch/rowlatch/internal/errs"
-	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -98,27 +96,6 @@ func (in *insertion) counted(ctx context.Context, h *conn.Handle) error {
 		}
 	}
 	return in.readNew(ctx, h, res)
-}
-
-// soleLock makes a read wait for rows that others have inserted and not committed, where a lock does that.
-func soleLock(d *dialect.Dialect) dialect.LockMode {
-	if d.WritesPastSnapshot {
-		return dialect.LockShared
-	}
-	return dialect.NoLock
-}
-
-// lineUp has those who insert one key go one at a time, if wanted, where they cannot see each other's rows.
-func (in *insertion) lineUp(ctx context.Context, tx *conn.Handle, wanted bool) error {
-	p := in.plan
-	if !wanted || !p.Dialect.TxAdvisoryLocks {
-		return nil
-	}
-	b := p.New().SQL("SELECT pg_advisory_xact_lock(").Arg(int64(dialect.ReservedKeys << 20)).SQL("::int, hashtext(concat_ws(',', to_regclass(")
-	b.Arg(p.Dialect.Quote(p.Schema, p.Name)).SQL("::text)::oid, ").Arg(rowkey.Text(p.Bound(in.Row))).SQL("::text)))")
-	// The server's table of locks is small, and an import is not to fill it.
-	b.SQL(" WHERE set_config('rowlatch.key_locks', (concat('0', current_setting('rowlatch.key_locks', true))::int + 1)::text, true)::int <= 64")
-	return p.Wrap(tx.Exec(ctx, b.Query()))
 }
 
 // result is what an INSERT has told of its row.
@@ -244,45 +221,4 @@ func (in *insertion) unless(ctx context.Context, tx *conn.Handle, err error) err
 		return first
 	}
 	return err
-}
-
-// readNew scans the Returning columns of the new row, if the write could not return them as they are now.
-func (in *insertion) readNew(ctx context.Context, tx *conn.Handle, res result) error {
-	if !in.readsBack() {
-		return nil
-	}
-	err := in.locate(ctx, tx, res)
-	if errors.Is(err, errors.ErrUnsupported) && in.plan.Returns(shape.Insert) {
-		return nil // RETURNING had the last sight of it
-	}
-	return err
-}
-
-// guessed reports whether row has the server's number in a column of a view that may be another than the one that it numbers.
-func (in *insertion) guessed(row stmt.RowID) bool {
-	return slices.ContainsFunc(row.Columns, func(name string) bool {
-		c := in.plan.Shape.Column(name)
-		return c != nil && c.MaybeSerial && in.plan.Change(name) == nil
-	})
-}
-
-// locate reads the new row by the first set of columns that finds one row.
-func (in *insertion) locate(ctx context.Context, tx *conn.Handle, res result) error {
-	for _, row := range append([]stmt.RowID{res.key}, in.candidates(res.InsertID)...) {
-		if row.Values == nil {
-			continue
-		}
-		// Failing that, it is the one that holds all that was written.
-		for _, scope := range [][]*stmt.Spec{nil, stored(in.plan, in.plan.Changes)} {
-			by := *in.plan
-			if by.Key, by.Scope = row.Columns, scope; scope == nil && in.guessed(row) {
-				continue
-			}
-			if n, err := tx.Read(ctx, by.ReadBack(row), conn.Into(by.Targets()...)); err != nil || n == 1 {
-				return row.Wrap(err)
-			}
-		}
-	}
-	return in.plan.Wrap(errs.Unsupported("on %s, Returning finds a new row by a unique key: "+
-		"Set each column of one to the exact value, or make it AUTO_INCREMENT", in.plan.Dialect.Name))
 }
