@@ -170,7 +170,7 @@ func classifySQLite(c *shape.Column) {
 		c.Class = shape.Text
 	case has("binary(16)", "blob(16)"):
 		c.Class, c.Size = shape.Binary, 16
-	case has("real", "floa", "doub"):
+	case has("real", "float", "double"):
 		c.Class, c.Size = shape.Float, 64
 	case sqliteDecimal.MatchString(c.Type):
 		c.Class = shape.Decimal

@@ -13,10 +13,10 @@ import (
 // table by the time it runs. So it carries a test of what was assumed, and where that
 // fails it finds no row or raises an error. Package catalog then looks again.
 
-// pin appends the tests of p's assumptions, the first after and. It returns the word for any further test.
-func (p *Plan) pin(b *Builder, and string) string {
+// pin appends the tests of p's assumptions, the first after and.
+func (p *Plan) pin(b *Builder, and string) {
 	if p.Shape == nil {
-		return and
+		return
 	}
 	pin := &p.Shape.Pin
 	if p.Loud() {
@@ -32,9 +32,7 @@ func (p *Plan) pin(b *Builder, and string) string {
 	}
 	if pin.Strict != "" && b.loose {
 		b.SQL(and + insist + pin.Strict + "))")
-		and = " AND "
 	}
-	return and
 }
 
 // Place appends the test that the name means p's table, and that the session has p's account.
