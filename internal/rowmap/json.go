@@ -35,7 +35,7 @@ func decodeJSON(dst reflect.Value, src []byte) error {
 }
 
 // hasLongNumber reports whether src has a number with many digits or an exponent.
-func hasLongNumber(src []byte) bool {
+func hasLongNumber[T string | []byte](src T) bool {
 	digits, quoted := 0, false
 	for i := 0; i < len(src); i++ {
 		switch b := src[i]; {

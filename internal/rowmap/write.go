@@ -99,7 +99,7 @@ func (c *Column) Fit(row reflect.Value, value any) (shape.Fit, error) {
 		return min(bound.Fit, shape.Respelt), nil
 	case c.kind >= document && isText && !c.Listed() && c.Stored != nil && (c.Stored.Class == shape.JSON || c.Stored.Document):
 		// A document means the same however the server spells it, but MySQL keeps its numbers as floats.
-		if c.Stored.Dialect.TypedArgs || c.Stored.Document || !hasLongNumber([]byte(text)) {
+		if c.Stored.Dialect.TypedArgs || c.Stored.Document || !hasLongNumber(text) {
 			return shape.Exact, nil
 		}
 	case c.Listed() && holdsText(c.Stored.Type):
