@@ -22,7 +22,7 @@ func persist(ctx context.Context, h *conn.Handle, try func() error) error {
 	for n := 1; ; n++ {
 		err := try()
 		switch {
-		case dialect.LockTimeout.Has(err) || conn.IsRetryable(err) || errors.Is(err, errAnotherInstance) || abortedByPeer(ctx, h, err):
+		case dialect.LockTimeout.Has(err) || conn.IsRetryable(err) || errors.Is(err, errAnotherInstance) || abortedByPeer(ctx, h, err, n):
 			waited = err
 		case err == nil || waited == nil || ctx.Err() == nil:
 			return err
@@ -35,10 +35,15 @@ func persist(ctx context.Context, h *conn.Handle, try func() error) error {
 	}
 }
 
-// abortedByPeer reports whether DDL on another node of a cluster interrupted a
-// statement. Whatever became of it, the next try looks at the database afresh.
-func abortedByPeer(ctx context.Context, h *conn.Handle, err error) bool {
-	if !dialect.Interrupted.Has(err) {
+// abortedByPeer reports whether DDL on another node of a cluster may have interrupted a
+// statement of try n. Whatever became of it, the next try looks at the database afresh.
+//
+// While nodes alter one table, an answer can also arrive that the driver cannot parse. That
+// error has no code to know it by, so any such error gets a few more tries.
+func abortedByPeer(ctx context.Context, h *conn.Handle, err error, n int) bool {
+	const tries = 4
+	garbled := err != nil && dialect.CodeOf(err) == dialect.Code{} && n < tries && ctx.Err() == nil
+	if !dialect.Interrupted.Has(err) && !garbled {
 		return false
 	}
 	server, err := h.Server(ctx)
