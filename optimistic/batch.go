@@ -134,8 +134,7 @@ func (b *batch[T]) write(ctx context.Context, h *conn.Handle, state reflect.Valu
 			return err
 		}
 		for _, c := range r.columns {
-			rounded := slices.ContainsFunc(changes, func(ch change) bool { return ch.column == c && ch.fit != shape.Exact })
-			if !rounded && !c.temporal() && !c.Equal(state, final) {
+			if !inexact(c, changes) && !c.temporal() && !c.Equal(state, final) {
 				r.unshared.Store(true)
 				return errAltered
 			}

@@ -3,6 +3,7 @@ package optimistic
 import (
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/rowlatch/rowlatch/internal/rowmap"
 	"github.com/rowlatch/rowlatch/internal/shape"
@@ -26,6 +27,11 @@ func (c *column) change(row reflect.Value) (ch change, err error) {
 		ch.fit, err = c.Fit(row, ch.value)
 	}
 	return ch, err
+}
+
+// inexact reports whether changes give c a value that may not read back as it was written.
+func inexact(c *column, changes []change) bool {
+	return slices.ContainsFunc(changes, func(ch change) bool { return ch.column == c && ch.fit != shape.Exact })
 }
 
 // temporal reports whether the column holds points in time.

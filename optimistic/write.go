@@ -3,7 +3,6 @@ package optimistic
 import (
 	"context"
 	"reflect"
-	"slices"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -46,7 +45,7 @@ func (r *request) update(ctx context.Context, h *conn.Handle, dst reflect.Value,
 	if !r.alters(shape.Update) {
 		back = nil
 		for _, c := range r.columns {
-			if c.computed || r.plan.Change(c.Name) != nil || slices.ContainsFunc(changes, func(ch change) bool { return ch.column == c && ch.fit != shape.Exact }) {
+			if c.computed || r.plan.Change(c.Name) != nil || inexact(c, changes) {
 				back = append(back, c)
 			}
 		}

@@ -49,6 +49,11 @@ func (o *Op) atOnce(ctx context.Context, h *conn.Handle) error {
 	case res.Rows > 0:
 		return nil
 	}
+	return confirmNone(ctx, h, p)
+}
+
+// confirmNone returns nil if a statement of p has found no row only because none passes its guards.
+func confirmNone(ctx context.Context, h *conn.Handle, p *stmt.Plan) error {
 	if err := CheckExternal(ctx, h, p); err != nil {
 		return err
 	}
@@ -90,10 +95,7 @@ func (o *Op) oneByOne(ctx context.Context, tx *conn.Handle) error {
 	if len(keys) > 0 {
 		return nil
 	}
-	if err := CheckExternal(ctx, tx, p); err != nil {
-		return err
-	}
-	return catalog.Confirm(ctx, tx, p)
+	return confirmNone(ctx, tx, p)
 }
 
 // Passed reports whether err only says that one of several rows has changed since it was picked, and is to be passed over.

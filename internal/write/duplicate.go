@@ -12,14 +12,6 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// soleLock makes a read wait for rows that others have inserted and not committed, where a lock does that.
-func soleLock(d *dialect.Dialect) dialect.LockMode {
-	if d.WritesPastSnapshot {
-		return dialect.LockShared
-	}
-	return dialect.NoLock
-}
-
 // lineUp has those who insert one key go one at a time, if wanted, where they cannot see each other's rows.
 func (in *insertion) lineUp(ctx context.Context, tx *conn.Handle, wanted bool) error {
 	p := in.plan

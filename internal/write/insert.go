@@ -89,7 +89,7 @@ func (in *insertion) counted(ctx context.Context, h *conn.Handle) error {
 		return err
 	}
 	if in.sole {
-		if n, err := count(ctx, h, in.plan, in.Row, in.plan.Dialect.Locks[soleLock(in.plan.Dialect)]); err != nil {
+		if n, err := count(ctx, h, in.plan, in.Row, stmt.ReadLock(in.plan.Dialect)); err != nil {
 			return in.Row.Wrap(err)
 		} else if n > 1 {
 			return Exists(in.Row)
