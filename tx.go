@@ -36,8 +36,9 @@ func Attempts(n int) TxOption {
 }
 
 // InTx runs fn in a transaction, and commits if fn returns nil. If fn returns
-// an error or panics, it rolls back and passes that on. tx is valid only until
-// fn returns.
+// an error or panics, or ctx ends, it rolls back and passes that on. It waits up
+// to five seconds for that rollback, even after ctx has ended, so that the rows
+// are free when it returns. tx is valid only until fn returns.
 //
 // After a deadlock or a serialization failure (see [IsRetryable]) it pauses and
 // runs fn again, so fn should leave effects outside the database to

@@ -17,13 +17,14 @@ import (
 const signalAbort = `SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213, MESSAGE_TEXT = 'A write on another node aborted the transaction'`
 
 func (t transaction) Checked() conn.Tx {
-	return transaction{foreign{&checkedTx{tx: t.sqlTx}}, t.sqlTx}
+	return transaction{foreign{&checkedTx{tx: t.sqlTx, rollback: t.rollback}}, t.ownTx}
 }
 
 // checkedTx makes sure that its transaction is still there between preparing a
 // statement and running it. An abort at any other moment is reported.
 type checkedTx struct {
-	tx *sql.Tx
+	tx       *sql.Tx
+	rollback func() error
 
 	mu   sync.Mutex // keeps another Prepare from following the check
 	last *sql.Stmt  // stays open for its rows until the next statement
@@ -43,12 +44,12 @@ func (c *checkedTx) enter(ctx context.Context, query string) (leave func()) {
 	return func() {
 		defer c.mu.Unlock()
 		if c.lost {
-			_ = bounded(ctx, c.tx.Rollback) // stops later statements, whatever the caller makes of the error
+			_ = bounded(ctx, c.rollback) // stops later statements, whatever the caller makes of the error
 		}
 	}
 }
 
-func (c *checkedTx) Rollback() error { return c.tx.Rollback() }
+func (c *checkedTx) Rollback() error { return c.rollback() }
 
 func (c *checkedTx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
 	defer c.enter(ctx, query)()

@@ -3,6 +3,7 @@ package sqldb
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"reflect"
@@ -23,9 +24,13 @@ func (p pool) Dedicate(ctx context.Context) (conn.Session, error) {
 
 type session struct{ single }
 
-// Destroy calls the connection bad, which makes database/sql close it.
-func (s session) Destroy() {
-	_ = s.conn.Raw(func(any) error { return driver.ErrBadConn })
+func (s session) Destroy() { discard(s.conn) }
+
+// discard calls the connection bad, which makes database/sql close it.
+func discard(c *sql.Conn) {
+	// Raw panics if c is closed at this very moment, as database/sql's own rollback can do.
+	defer func() { _ = recover() }()
+	_ = c.Raw(func(any) error { return driver.ErrBadConn })
 }
 
 // withPgx calls fn with the *pgx.Conn under the session. It goes by method

@@ -4,38 +4,26 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
-type foreignTx interface {
-	Tx
-	Rollback() error
-}
-
-// foreign is a transaction that its user began.
-type foreign struct{ tx foreignTx }
-
-func (f foreign) querier() Querier {
-	q, _ := f.tx.(Querier)
-	return q
-}
-
-func (f foreign) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	return run(ctx, f.tx, s)
-}
-
-func (f foreign) Commit(context.Context) error {
-	return conn.NotSent(errors.New("the transaction is not rowlatch's to commit"))
-}
-
-func (f foreign) Rollback(ctx context.Context) error { return bounded(ctx, f.tx.Rollback) }
-
 // transaction is one that we began.
 type transaction struct {
 	foreign
-	sqlTx *sql.Tx
+	*ownTx
+}
+
+// ownTx is a transaction with a context of its own. Given the caller's, database/sql
+// would roll back in the background when that ends, with no way to wait for it: the call
+// would return with its rows locked, and the ROLLBACK could follow the connection's next write.
+type ownTx struct {
+	sqlTx    *sql.Tx
+	rollback func() error // sends one ROLLBACK, for which every caller waits
+	sever    func()       // ends the context, and so a COMMIT or ROLLBACK that gets no answer
+	unwatch  func() bool  // keeps the end of the caller's context from rolling back, if it is not too late
 }
 
 type beginner interface {
@@ -46,22 +34,80 @@ func begin(ctx context.Context, db beginner, d *dialect.Dialect, level sql.Isola
 	if !d.RowLocks {
 		level = sql.LevelDefault // always serializable
 	}
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
+	own, err := beginOwn(ctx, db, level)
 	if err != nil {
 		return nil, err
 	}
 	if !d.RowLocks {
 		// The write lock stands in for row locks, so it is taken now whatever the
 		// DSN says. database/sql has no other way to ask for it.
-		if _, err := tx.ExecContext(ctx, "ROLLBACK; BEGIN IMMEDIATE"); err != nil {
-			_ = tx.Rollback() // frees the connection; there is nothing to undo
+		if _, err := own.sqlTx.ExecContext(ctx, "ROLLBACK; BEGIN IMMEDIATE"); err != nil {
+			_ = own.abandon(ctx) // frees the connection; there is nothing to undo
 			return nil, err
 		}
 	}
-	return transaction{foreign{tx}, tx}, nil
+	// A function that runs on after its context has ended keeps no rows locked.
+	own.unwatch = context.AfterFunc(ctx, func() { _ = own.abandon(ctx) })
+	return transaction{foreign{own.sqlTx}, own}, nil
+}
+
+// beginOwn lets ctx interrupt the wait for a connection and for BEGIN, and nothing later.
+func beginOwn(ctx context.Context, db beginner, level sql.IsolationLevel) (*ownTx, error) {
+	if ctx.Err() != nil {
+		return nil, conn.Cancelled(ctx)
+	}
+	life, sever := context.WithoutCancel(ctx), func() {}
+	if ctx.Done() != nil {
+		life, sever = context.WithCancel(life)
+	}
+	detach := context.AfterFunc(ctx, sever)
+	tx, err := db.BeginTx(life, &sql.TxOptions{Isolation: level})
+	interrupted := !detach()
+	if err != nil {
+		sever()
+		if interrupted {
+			err = conn.Cancelled(ctx)
+		}
+		return nil, err
+	}
+	own := &ownTx{sqlTx: tx, rollback: sync.OnceValue(tx.Rollback), sever: sever}
+	if !interrupted {
+		return own, nil
+	}
+	// BEGIN got through as ctx ended. If database/sql is first to roll back, a pool waits
+	// for that, but a lone connection would not. It is lost, as if BEGIN had been interrupted.
+	if c, ok := db.(*sql.Conn); errors.Is(own.abandon(ctx), sql.ErrTxDone) && ok {
+		ctx, cancel := conn.Cleanup(ctx)
+		defer cancel()
+		_ = bounded(ctx, func() error { discard(c); return nil })
+	}
+	return nil, conn.Cancelled(ctx)
+}
+
+// undo rolls back, or waits for the rollback that is under way, until ctx ends.
+func (t *ownTx) undo(ctx context.Context) error {
+	defer t.sever()
+	return bounded(ctx, t.rollback)
+}
+
+// abandon is undo for a context that may have ended.
+func (t *ownTx) abandon(ctx context.Context) error {
+	ctx, cancel := conn.Cleanup(ctx)
+	defer cancel()
+	return t.undo(ctx)
+}
+
+func (t transaction) Rollback(ctx context.Context) error {
+	t.unwatch()
+	return t.undo(ctx)
 }
 
 func (t transaction) Commit(ctx context.Context) error {
+	if !t.unwatch() {
+		_ = t.abandon(ctx) // nothing is committed, whatever becomes of this
+		return conn.NotSent(conn.Cancelled(ctx))
+	}
+	defer t.sever()
 	err := bounded(ctx, t.sqlTx.Commit)
 	if err != nil && err.Error() == "commit unexpectedly resulted in rollback" { // pgx.ErrTxCommitRollback
 		return conn.NotSent(err)

@@ -1,0 +1,31 @@
+package sqldb
+
+import (
+	"context"
+	"errors"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+)
+
+type foreignTx interface {
+	Tx
+	Rollback() error
+}
+
+// foreign is a transaction that its user began.
+type foreign struct{ tx foreignTx }
+
+func (f foreign) querier() Querier {
+	q, _ := f.tx.(Querier)
+	return q
+}
+
+func (f foreign) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
+	return run(ctx, f.tx, s)
+}
+
+func (f foreign) Commit(context.Context) error {
+	return conn.NotSent(errors.New("the transaction is not rowlatch's to commit"))
+}
+
+func (f foreign) Rollback(ctx context.Context) error { return bounded(ctx, f.tx.Rollback) }
