@@ -69,11 +69,7 @@ func (c *call) prepare(ctx context.Context) (err error) {
 	if c.server.MultiPrimary {
 		return errs.Unsupported("on a multi-primary cluster a row lock holds on one node only; guard the write with optimistic.Version or a statemachine transition")
 	}
-	if p := c.plan; !p.Dialect.RowLocks {
-		b := stmt.New(p.Dialect).SQL("UPDATE ").Table(p.Schema, p.Name).SQL(" SET ").Name(p.Key[0]).SQL(" = NULL WHERE 0")
-		return busy(c.tx.Exec(ctx, b.Query()))
-	}
-	return nil
+	return busy(catalog.LockDatabase(ctx, c.tx, c.plan))
 }
 
 func (c *call) read(ctx context.Context, b *stmt.Builder, each func(conn.Row) error) error {

@@ -2,6 +2,7 @@ package pessimistic_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -115,19 +116,28 @@ func TestMostKeys(t *testing.T) {
 }
 
 func TestDeferredSQLiteTransactionTakesTheWriteLock(t *testing.T) {
-	db := testdb.New(t, "sqlite/sql")
-	createAccounts(t, db, 1)
-	var errs []error
-	for range 2 {
-		tx, err := db.Open(t, testdb.Param("_txlock", "deferred")).SQL.BeginTx(t.Context(), nil)
-		want(t, err, nil)
-		t.Cleanup(func() { _ = tx.Rollback() })
-		_, err = tx.ExecContext(t.Context(), "PRAGMA busy_timeout = 0")
-		want(t, err, nil)
-		errs = append(errs, pessimistic.Lock(t.Context(), sqldb.Wrap(tx, rowlatch.SQLite), accounts, []int{1}))
+	for _, name := range []string{"accounts", "viewed", "computed"} {
+		t.Run(name, func(t *testing.T) {
+			db, table := testdb.New(t, "sqlite/sql"), rowlatch.Table{Name: name}
+			createAccounts(t, db, 1)
+			db.Exec(t, `CREATE VIEW viewed AS SELECT * FROM accounts`)
+			db.Exec(t, `CREATE TABLE computed (n INT, id INT AS (n + 1) STORED UNIQUE)`)
+			db.Exec(t, `INSERT INTO computed (n) VALUES (0)`)
+			want(t, lock(t, db.DB, table, []int{1}), nil)
+
+			var txs []*sql.Tx
+			for _, verdict := range []error{nil, rowlatch.ErrLocked} {
+				tx, err := db.Open(t, testdb.Param("_txlock", "deferred")).SQL.BeginTx(t.Context(), nil)
+				want(t, err, nil)
+				t.Cleanup(func() { _ = tx.Rollback() })
+				_, err = tx.ExecContext(t.Context(), "PRAGMA busy_timeout = 0")
+				want(t, err, nil)
+				want(t, pessimistic.Lock(t.Context(), sqldb.Wrap(tx, rowlatch.SQLite), table, []int{1}), verdict)
+				txs = append(txs, tx)
+			}
+			want(t, txs[0].Commit(), nil)
+		})
 	}
-	want(t, errs[0], nil)
-	want(t, errs[1], rowlatch.ErrLocked)
 }
 
 func TestBadCallsSendNothing(t *testing.T) {

@@ -76,7 +76,10 @@ func use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 	for n := 1; ; n++ {
 		if p.Sure {
 			before := e
-			err := f.lockFirst(ctx, purpose)
+			var err error
+			if purpose == WriteFirst {
+				err = LockDatabase(ctx, f.h, p)
+			}
 			if err == nil {
 				var account string
 				if e, account, fresh, err = f.find(ctx, outdated); personal {
@@ -136,18 +139,6 @@ func suspect(ctx context.Context, err error) bool {
 		return dialect.MayBeStale.Has(err)
 	}
 	return true
-}
-
-// lockFirst takes the write lock for a transaction that its user may have begun without it.
-func (f finder) lockFirst(ctx context.Context, purpose Purpose) error {
-	if purpose != WriteFirst || f.dialect.RowLocks || !f.h.InTx() || f.h.Origin() != nil {
-		return nil
-	}
-	err := f.h.Exec(ctx, stmt.New(f.dialect).SQL("DELETE FROM ").Table(f.schema, f.table).SQL(" WHERE 0").Query())
-	if conn.IsRetryable(err) {
-		return err
-	}
-	return nil // any other is for the call's own statement to meet
 }
 
 // Confirm is for a statement of p that has found no row. It returns nil if that is the truth

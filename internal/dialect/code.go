@@ -138,7 +138,7 @@ var (
 
 // IsMissingTable reports whether a statement named a table or schema that does not exist.
 func IsMissingTable(err error) bool {
-	return missingTable.Has(err) || CodeOf(err).SQLite == sqliteError && strings.Contains(err.Error(), "no such table")
+	return missingTable.Has(err) || IsBadSQLiteStatement(err) && strings.Contains(err.Error(), "no such table")
 }
 
 // IsRefusal reports whether err is an ordinary refusal by the server, which shows

@@ -21,7 +21,7 @@ var SQLite = &Dialect{
 	// ON CONFLICT ROLLBACK and RAISE(ROLLBACK) give the same codes as what spares
 	// the transaction. BEGIN succeeds only if it is gone.
 	RolledBack: func(c Code, query func(string, ...any) error) bool {
-		return c.SQLite&0xff == sqliteConstraint && CodeOf(query("BEGIN")).SQLite != sqliteError
+		return c.SQLite&0xff == sqliteConstraint && !IsBadSQLiteStatement(query("BEGIN"))
 	},
 }
 
@@ -36,3 +36,6 @@ const (
 	sqliteFull       = 13
 	sqliteConstraint = 19
 )
+
+// IsBadSQLiteStatement reports whether SQLite has refused a statement for what it says, and not for a lock or a fault.
+func IsBadSQLiteStatement(err error) bool { return CodeOf(err).SQLite == sqliteError }
