@@ -128,11 +128,8 @@ func (m *model) over(t *shape.Table) *model {
 				o.unshared.Store(true) // each function is to see it computed from the changes before its own
 			}
 		}
-		if o.columns[i] = &c; c.Listed() {
-			b.Sep(i, ", ").Fill(stmt.ArrayAsJSON, c.Name)
-		} else {
-			b.Sep(i, ", ").Selected(c.Stored, c.Name, c.Type())
-		}
+		o.columns[i] = &c
+		b.Sep(i, ", ").Selected(c.Stored, c.Name, c.Type(), c.Listed())
 	}
 	for _, c := range m.key {
 		o.key = append(o.key, o.columns[c.position])

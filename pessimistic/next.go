@@ -48,7 +48,7 @@ func Next[K any](ctx context.Context, tx *rowlatch.DB, table rowlatch.Table, n i
 			reader.Columns(b)
 			targets = reader.Targets()
 		} else {
-			b.Selected(p.Shape.Column(p.Key[0]), p.Key[0], reflect.TypeFor[K]()).SQL(" AS rowlatch_key")
+			b.Selected(p.Shape.Column(p.Key[0]), p.Key[0], reflect.TypeFor[K](), false).SQL(" AS rowlatch_key")
 		}
 		p.OrderBy(p.Where(p.From(b), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[dialect.LockUpdate] + p.Dialect.SkipLocked)
 		return c.read(ctx, b, func(r conn.Row) error {

@@ -66,7 +66,11 @@ func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
 		return 0, catalog.Confirm(ctx, tx, mv.plan)
 	}
 	if mv.plan.Effects(shape.Update)&shape.Replaces != 0 || mv.plan.Shape.Unlockable { // no count can be trusted
-		return mv.each(ctx, tx, rows)
+		keys := make([][]any, len(rows))
+		for i, row := range rows {
+			keys[i] = row.key
+		}
+		return write.UpdateEach(mv.plan, keys, func(update *write.Op) error { return mv.one(ctx, tx, update) })
 	}
 	for rows := range slices.Chunk(rows, batch) {
 		if err := mv.update(ctx, tx, rows); err != nil {
@@ -77,22 +81,6 @@ func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
 		}
 	}
 	return int64(len(rows)), nil
-}
-
-// each moves and records, one by one, those of rows that still pass the guards.
-func (mv *move[S]) each(ctx context.Context, tx *conn.Handle, rows []lockedRow) (moved int64, err error) {
-	for _, row := range rows {
-		update := write.Update(mv.plan.With(), row.key)
-		if update.Err != nil {
-			return 0, update.Err
-		}
-		if err := mv.one(ctx, tx, update); err == nil {
-			moved++
-		} else if !write.Passed(err) {
-			return 0, err
-		}
-	}
-	return moved, nil
 }
 
 func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, guards ...[]*stmt.Spec) ([]lockedRow, error) {

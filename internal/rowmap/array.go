@@ -13,7 +13,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// decodeArray reads what [stmt.ArrayAsJSON] makes of a PostgreSQL array.
+// decodeArray reads what [stmt.Builder.Selected] makes of a PostgreSQL array.
 func decodeArray(dst reflect.Value, src []byte, pgType string) error {
 	var items []any
 	if err := json.Unmarshal(src, &items); err != nil {

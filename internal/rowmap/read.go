@@ -13,7 +13,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// Listed reports whether the field is read through [stmt.ArrayAsJSON].
+// Listed reports whether the field is a PostgreSQL array, which is read as JSON.
 func (c *Column) Listed() bool {
 	return c.kind == list && c.Stored != nil && c.Stored.Class == shape.Array
 }

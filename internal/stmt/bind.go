@@ -38,8 +38,12 @@ func (b *Builder) bound(v shape.Bound) *Builder {
 	return b.Fill(v.Cast, "", v.Value)
 }
 
-// Selected appends what to select in order to scan c, which has the name, into a t.
-func (b *Builder) Selected(c *shape.Column, name string, t reflect.Type) *Builder {
+// Selected appends what to select in order to scan c, which has the name, into a t. If listed is set, it reads a
+// PostgreSQL array as JSON that holds each element's text, which both adapters can scan.
+func (b *Builder) Selected(c *shape.Column, name string, t reflect.Type, listed bool) *Builder {
+	if listed {
+		return b.Fill("to_json({c}::text::text[])::text", name)
+	}
 	return b.Fill(c.Selection(t), name)
 }
 

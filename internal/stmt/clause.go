@@ -120,7 +120,7 @@ type Spec struct {
 	Role Role
 	Rank errs.Kind // of its refusal, which decides between guards that both refuse
 	Desc bool
-	// Listed has a KindReturning read a PostgreSQL array as [ArrayAsJSON] does.
+	// Listed has a KindReturning read a PostgreSQL array as JSON: see [Builder.Selected].
 	Listed bool
 
 	Column string

@@ -129,17 +129,10 @@ func (p *Plan) Returns(e shape.Event) bool {
 
 func (p *Plan) returned(b *Builder) *Builder {
 	for i, s := range p.Returning {
-		if b.Sep(i, ", "); s.Listed {
-			b.Fill(ArrayAsJSON, s.Column)
-		} else {
-			b.Selected(b.shape.Column(s.Column), s.Column, reflect.TypeOf(s.Value))
-		}
+		b.Sep(i, ", ").Selected(b.shape.Column(s.Column), s.Column, reflect.TypeOf(s.Value), s.Listed)
 	}
 	return b
 }
-
-// ArrayAsJSON reads the PostgreSQL array {c} as JSON that holds each element's text, which both adapters can scan.
-const ArrayAsJSON = "to_json({c}::text::text[])::text"
 
 // Targets returns where the Returning columns are scanned.
 func (p *Plan) Targets() []any {

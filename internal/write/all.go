@@ -81,25 +81,26 @@ func (o *Op) oneByOne(ctx context.Context, tx *conn.Handle) error {
 	if o.Rows = 0; err != nil {
 		return p.Wrap(err)
 	}
-	for _, key := range keys {
-		one := Update(p, key)
-		if one.Err != nil {
-			return one.Err
-		}
-		if err := one.checked(ctx, tx); err == nil {
-			o.Rows++
-		} else if !Passed(err) {
-			return err
-		}
+	if len(keys) == 0 {
+		return confirmNone(ctx, tx, p)
 	}
-	if len(keys) > 0 {
-		return nil
-	}
-	return confirmNone(ctx, tx, p)
+	o.Rows, err = UpdateEach(p, keys, func(one *Op) error { return one.checked(ctx, tx) })
+	return err
 }
 
-// Passed reports whether err only says that one of several rows has changed since it was picked, and is to be passed over.
-func Passed(err error) bool {
-	kind := errs.KindOf(err)
-	return kind != 0 && kind != errs.LockLost
+// UpdateEach has run make the update p to each of the rows that were picked, and counts those
+// that it changed. It passes over a row that a guard has come to refuse, or that is gone.
+func UpdateEach(p *stmt.Plan, keys [][]any, run func(*Op) error) (changed int64, err error) {
+	for _, key := range keys {
+		one := Update(p.With(), key)
+		if one.Err != nil {
+			return 0, one.Err
+		}
+		if err := run(one); err == nil {
+			changed++
+		} else if kind := errs.KindOf(err); kind == 0 || kind == errs.LockLost {
+			return 0, err
+		}
+	}
+	return changed, nil
 }

@@ -183,14 +183,14 @@ func differs(r stmt.Refusal) error {
 func (o *Op) landed(ctx context.Context, h *conn.Handle, proof []*stmt.Spec) error {
 	p := o.afterwards()
 	p.Guards = proof
-	e := p.NewExplainer()
-	switch n, err := h.Read(ctx, e.Query(o.Row, 0), conn.Into(e.Targets(new(int64))...)); {
+	switch n, verdict, err := judge(ctx, h, p, o.Row, dialect.NoLock); {
 	case err != nil:
 		return err
 	case n == 0:
 		return errGone
 	case n > 1:
 		return ErrNotUnique
+	default:
+		return verdict
 	}
-	return e.Verdict(o.Row)
 }

@@ -178,16 +178,25 @@ func (o *Op) explain(ctx context.Context, h *conn.Handle, lock dialect.LockMode)
 	if err != nil {
 		return err
 	}
-	e := o.plan.NewExplainer()
-	switch n, err := h.Read(ctx, e.Query(o.Row, lock), conn.Into(e.Targets(new(int64))...)); {
+	switch n, verdict, err := judge(ctx, h, o.plan, o.Row, lock); {
 	case err != nil:
 		return o.Row.Wrap(err)
 	case n == 0:
 		return Missing(ctx, h, o.plan, o.Row, lock)
 	case n > 1:
 		return o.Row.Wrap(ErrNotUnique)
+	default:
+		return verdict
 	}
-	return e.Verdict(o.Row)
+}
+
+// judge returns how many rows have the key, and the refusal of the first guard of p that the last of them fails.
+func judge(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID, lock dialect.LockMode) (n int64, verdict, err error) {
+	e := p.NewExplainer()
+	if n, err = h.Read(ctx, e.Query(row, lock), conn.Into(e.Targets(new(int64))...)); n == 0 || err != nil {
+		return 0, nil, err
+	}
+	return n, e.Verdict(row), nil
 }
 
 // Missing returns the error for a row that a read of p, which took lock, has not found.
@@ -196,11 +205,10 @@ func Missing(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID, 
 		return err
 	}
 	if p.Wide != nil { // a guard refuses the rows that have the key, if any has
-		e := p.Wide.NewExplainer()
-		if n, err := h.Read(ctx, e.Query(row, lock), conn.Into(e.Targets(new(int64))...)); err != nil {
+		if _, verdict, err := judge(ctx, h, p.Wide, row, lock); err != nil {
 			return row.Wrap(err)
-		} else if n > 0 && e.Verdict(row) != nil {
-			return e.Verdict(row)
+		} else if verdict != nil {
+			return verdict
 		}
 	}
 	if !p.Shape.RowSecurity || lock == dialect.NoLock {
