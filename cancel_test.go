@@ -2,7 +2,10 @@ package rowlatch_test
 
 import (
 	"context"
+	"database/sql"
+	"database/sql/driver"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -99,4 +102,136 @@ func TestCancelledInTxLeavesNothingOnAWrappedConnection(t *testing.T) {
 			t.Errorf("%d writes are stored, %d succeeded and %d are unknown", got, stored, unknown)
 		}
 	}, testdb.Only(testdb.AdapterSQL), testdb.Direct)
+}
+
+// watchedConn lets a test see, and hold up, what database/sql asks of a real connection.
+type watchedConn struct {
+	driver.Conn
+	onBegin  func(ctx context.Context)
+	onCommit func()
+}
+
+func (c watchedConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	tx, err := c.Conn.(driver.ConnBeginTx).BeginTx(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	c.onBegin(ctx)
+	return watchedTx{tx, c.onCommit}, nil
+}
+
+func (c watchedConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	return c.Conn.(driver.ExecerContext).ExecContext(ctx, query, args)
+}
+
+type watchedTx struct {
+	driver.Tx
+	onCommit func()
+}
+
+func (t watchedTx) Commit() error {
+	t.onCommit()
+	return t.Tx.Commit()
+}
+
+type watcher struct {
+	db   *testdb.Target
+	conn watchedConn
+}
+
+func (w watcher) Driver() driver.Driver { return w.db.SQL.Driver() }
+
+func (w watcher) Connect(context.Context) (_ driver.Conn, err error) {
+	w.conn.Conn, err = w.Driver().Open(w.db.DSN)
+	return w.conn, err
+}
+
+// watch returns a handle on one connection, on which the hooks run after BEGIN and before COMMIT.
+func watch(t *testing.T, db *testdb.Target, onBegin func(context.Context), onCommit func()) *rowlatch.DB {
+	pool := sql.OpenDB(watcher{db, watchedConn{onBegin: onBegin, onCommit: onCommit}})
+	c, err := pool.Conn(t.Context())
+	must(t, err)
+	t.Cleanup(func() { must(t, errors.Join(c.Close(), pool.Close())) })
+	return sqldb.Wrap(c, db.Dialect)
+}
+
+// Had InTx returned first, the caller's next write could have joined the transaction.
+func TestInTxWaitsForItsCommitOnAWrappedConnection(t *testing.T) {
+	withAccounts(t, func(t *testing.T, db *testdb.Target) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		on := watch(t, db, func(context.Context) {}, func() {
+			cancel()
+			time.Sleep(50 * time.Millisecond)
+		})
+		must(t, rowlatch.InTx(ctx, on, func(ctx context.Context, tx *rowlatch.DB) error { return deposit(ctx, tx, 1, 1) }))
+		wantColumn(t, db, "balance", 1, 101)
+	}, testdb.Only(testdb.AdapterSQL), testdb.Direct)
+}
+
+func TestDriverSeesTheDeadlineOfInTx(t *testing.T) {
+	withAccounts(t, func(t *testing.T, db *testdb.Target) {
+		var got time.Time
+		on := watch(t, db, func(ctx context.Context) { got, _ = ctx.Deadline() }, func() {})
+		want := time.Now().Add(time.Minute)
+		ctx, cancel := context.WithDeadline(t.Context(), want)
+		defer cancel()
+		must(t, rowlatch.InTx(ctx, on, func(context.Context, *rowlatch.DB) error { return nil }))
+		if !got.Equal(want) {
+			t.Errorf("BEGIN had the deadline %v, want %v", got, want)
+		}
+	}, testdb.Only(testdb.AdapterSQL), testdb.Direct, testdb.NotSQLite)
+}
+
+// To close a connection to SQLite is to lose its temporary tables, or a whole database in memory.
+func TestCancelAtBeginKeepsAWrappedSQLiteConnection(t *testing.T) {
+	withAccounts(t, func(t *testing.T, db *testdb.Target) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		on := watch(t, db, func(life context.Context) {
+			cancel()
+			time.Sleep(20 * time.Millisecond)
+			if life.Err() != nil {
+				t.Error("the transaction's context has ended, which lets database/sql close the connection")
+			}
+		}, func() {})
+		wantIs(t, rowlatch.InTx(ctx, on, func(context.Context, *rowlatch.DB) error { return nil }), context.Canceled)
+		must(t, deposit(t.Context(), on, 1, 1))
+		wantColumn(t, db, "balance", 1, 101)
+	}, testdb.Only("sqlite/sql"))
+}
+
+// The rollback that a deadline sets off shows in the function as other errors.
+func TestInTxReportsTheDeadlineBehindItsRollback(t *testing.T) {
+	withAccounts(t, func(t *testing.T, db *testdb.Target) {
+		mine := errors.New("out of stock")
+		must(t, lockAccount(t, db)) // so that the deadline does not fall on connecting
+		for _, wrap := range []func(error) error{
+			func(err error) error { return err },
+			func(err error) error { return fmt.Errorf("list accounts: %w", err) },
+			func(error) error { return mine },
+		} {
+			ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+			var returned error
+			err := rowlatch.InTx(ctx, db.DB, func(_ context.Context, tx *rowlatch.DB) error {
+				rows, err := sqldb.Unwrap(tx).QueryContext(t.Context(), `SELECT id FROM accounts`)
+				if err != nil {
+					return err
+				}
+				defer rows.Close()
+				failure := rows.Err // keeps rows out of the closure, where the linter would lose sight of it
+				testdb.Eventually(t, "the rollback has closed the rows", func() bool { return failure() != nil })
+				returned = wrap(rows.Err())
+				return returned
+			})
+			cancel()
+			if errors.Is(returned, mine) {
+				if err.Error() != mine.Error() {
+					t.Errorf("got %v, want the function's own error", err)
+				}
+				continue
+			}
+			wantIs(t, err, context.DeadlineExceeded)
+		}
+	}, testdb.Only(testdb.AdapterSQL))
 }

@@ -38,7 +38,8 @@ func Attempts(n int) TxOption {
 // InTx runs fn in a transaction, and commits if fn returns nil. If fn returns
 // an error or panics, or ctx ends, it rolls back and passes that on. It waits up
 // to five seconds for that rollback, even after ctx has ended, so that the rows
-// are free when it returns. tx is valid only until fn returns.
+// are free when it returns. On a wrapped *sql.Conn it waits as long for a COMMIT
+// that is under way. tx is valid only until fn returns.
 //
 // After a deadlock or a serialization failure (see [IsRetryable]) it pauses and
 // runs fn again, so fn should leave effects outside the database to

@@ -48,6 +48,8 @@ func UnknownOutcome(t testing.TB, db *rowlatch.DB, fate Fate) *rowlatch.DB {
 		case happened.Swap(true):
 			return send()
 		case commit:
+			ctx, cancel := conn.Cleanup(ctx)
+			defer cancel()
 			if err := call.Driver.(conn.Tx).Rollback(ctx); err != nil {
 				t.Errorf("rowlatchtest: UnknownOutcome: rollback: %v", err)
 			}

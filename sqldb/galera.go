@@ -44,6 +44,8 @@ func (c *checkedTx) enter(ctx context.Context, query string) (leave func()) {
 	return func() {
 		defer c.mu.Unlock()
 		if c.lost {
+			ctx, cancel := conn.Cleanup(ctx)
+			defer cancel()
 			_ = bounded(ctx, c.rollback) // stops later statements, whatever the caller makes of the error
 		}
 	}

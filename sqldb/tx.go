@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -22,9 +23,18 @@ type transaction struct {
 type ownTx struct {
 	sqlTx    *sql.Tx
 	rollback func() error // sends one ROLLBACK, for which every caller waits
-	sever    func()       // ends the context, and so a COMMIT or ROLLBACK that gets no answer
+	sever    func()       // ends the context, upon which pgx gives up a COMMIT or ROLLBACK that gets no answer
 	unwatch  func() bool  // keeps the end of the caller's context from rolling back, if it is not too late
+	lone     bool         // it is on a *sql.Conn, which no pool keeps from the caller's next statement
 }
+
+// timed shows a driver the caller's deadline, on a context that the deadline does not end.
+type timed struct {
+	context.Context
+	deadline func() (time.Time, bool)
+}
+
+func (t timed) Deadline() (time.Time, bool) { return t.deadline() }
 
 type beginner interface {
 	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
@@ -34,7 +44,7 @@ func begin(ctx context.Context, db beginner, d *dialect.Dialect, level sql.Isola
 	if !d.RowLocks {
 		level = sql.LevelDefault // always serializable
 	}
-	own, err := beginOwn(ctx, db, level)
+	own, err := beginOwn(ctx, db, d, level)
 	if err != nil {
 		return nil, err
 	}
@@ -52,13 +62,15 @@ func begin(ctx context.Context, db beginner, d *dialect.Dialect, level sql.Isola
 }
 
 // beginOwn lets ctx interrupt the wait for a connection and for BEGIN, and nothing later.
-func beginOwn(ctx context.Context, db beginner, level sql.IsolationLevel) (*ownTx, error) {
+func beginOwn(ctx context.Context, db beginner, d *dialect.Dialect, level sql.IsolationLevel) (*ownTx, error) {
 	if ctx.Err() != nil {
 		return nil, conn.Cancelled(ctx)
 	}
+	c, lone := db.(*sql.Conn)
 	life, sever := context.WithoutCancel(ctx), func() {}
-	if ctx.Done() != nil {
-		life, sever = context.WithCancel(life)
+	// An interruption may cost the connection, which for SQLite may be the whole database.
+	if ctx.Done() != nil && (!lone || !d.InProcess) {
+		life, sever = context.WithCancel(timed{life, ctx.Deadline})
 	}
 	detach := context.AfterFunc(ctx, sever)
 	tx, err := db.BeginTx(life, &sql.TxOptions{Isolation: level})
@@ -70,13 +82,13 @@ func beginOwn(ctx context.Context, db beginner, level sql.IsolationLevel) (*ownT
 		}
 		return nil, err
 	}
-	own := &ownTx{sqlTx: tx, rollback: sync.OnceValue(tx.Rollback), sever: sever}
+	own := &ownTx{sqlTx: tx, rollback: sync.OnceValue(tx.Rollback), sever: sever, lone: lone}
 	if !interrupted {
 		return own, nil
 	}
 	// BEGIN got through as ctx ended. If database/sql is first to roll back, a pool waits
 	// for that, but a lone connection would not. It is lost, as if BEGIN had been interrupted.
-	if c, ok := db.(*sql.Conn); errors.Is(own.abandon(ctx), sql.ErrTxDone) && ok {
+	if errors.Is(own.abandon(ctx), sql.ErrTxDone) && lone {
 		ctx, cancel := conn.Cleanup(ctx)
 		defer cancel()
 		_ = bounded(ctx, func() error { discard(c); return nil })
@@ -108,7 +120,16 @@ func (t transaction) Commit(ctx context.Context) error {
 		return conn.NotSent(conn.Cancelled(ctx))
 	}
 	defer t.sever()
-	err := bounded(ctx, t.sqlTx.Commit)
+	commit := sync.OnceValue(t.sqlTx.Commit)
+	err := bounded(ctx, commit)
+	if err != nil && t.lone {
+		// The caller's next statement could overtake this COMMIT, and be undone with the transaction.
+		grace, cancel := conn.Cleanup(ctx)
+		defer cancel()
+		if late := bounded(grace, commit); grace.Err() == nil {
+			err = late
+		}
+	}
 	if err != nil && err.Error() == "commit unexpectedly resulted in rollback" { // pgx.ErrTxCommitRollback
 		return conn.NotSent(err)
 	}

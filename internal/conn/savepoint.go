@@ -61,7 +61,7 @@ func (h *Handle) savepoint(ctx context.Context, fn TxFunc) error {
 			h.tx.Abort(ctx, err)
 		}
 	}()
-	if err := h.outcome(fn(ctx, h)); err != nil {
+	if err := h.outcome(ctx, fn(ctx, h)); err != nil {
 		return err
 	}
 	err := h.Exec(ctx, stmt.Text("RELEASE "+name))

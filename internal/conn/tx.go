@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"errors"
 	"fmt"
 	"time"
 
@@ -76,31 +78,31 @@ func (h *Handle) attempt(ctx context.Context, level sql.IsolationLevel, fn TxFun
 		}
 		defer h.busy.Store(false)
 	}
-	driver, err := h.driver.(Beginner).Begin(ctx, level)
+	begun, err := h.driver.(Beginner).Begin(ctx, level)
 	if err != nil {
 		return nil, errs.Wrap("begin", annotate(ctx, err))
 	}
 	if server.SilentAborts {
-		driver = driver.(Checker).Checked()
+		begun = begun.(Checker).Checked()
 	}
-	tx := h.on(driver, &Transaction{driver: driver, dialect: h.dialect, owned: true, level: level})
+	tx := h.on(begun, &Transaction{driver: begun, dialect: h.dialect, owned: true, level: level})
 	tx.origin = h
 	committing := false
 	defer func() {
 		tx.tx.end(errTxEnded)
 		if !committing {
-			rollback(ctx, driver)
+			rollback(ctx, begun)
 		}
 	}()
 
-	if err := tx.outcome(fn(ctx, tx)); err != nil {
+	if err := tx.outcome(ctx, fn(ctx, tx)); err != nil {
 		return nil, err
 	}
 	if ctx.Err() != nil {
 		return nil, errs.Wrap("commit", Cancelled(ctx))
 	}
 	committing = true
-	_, err = tx.send(ctx, StepCommit, stmt.Query{}, func() (Result, error) { return Result{}, driver.Commit(ctx) })
+	_, err = tx.send(ctx, StepCommit, stmt.Query{}, func() (Result, error) { return Result{}, begun.Commit(ctx) })
 	if err == nil {
 		return tx.tx.pendingHooks(), nil
 	}
@@ -112,13 +114,20 @@ func (h *Handle) attempt(ctx context.Context, level sql.IsolationLevel, fn TxFun
 
 // outcome returns the error of a transaction's body, with the reason for a
 // rollback that the body swallowed or hid.
-func (h *Handle) outcome(err error) error {
+func (h *Handle) outcome(ctx context.Context, err error) error {
 	over := h.tx.err()
 	switch {
 	case err == nil:
 		return over
 	case IsRetryable(over) && !IsRetryable(err):
 		return fmt.Errorf("%w; then: %w", over, err)
+	case ctx.Err() == nil:
+		return err
+	// The end of ctx has set off the rollback, and database/sql has told the body only of that.
+	case err == context.Canceled: //nolint:errorlint // a wrapped one has more to say, and is kept below
+		return Cancelled(ctx)
+	case errors.Is(err, context.Canceled), errors.Is(err, sql.ErrTxDone), errors.Is(err, driver.ErrBadConn):
+		return annotate(ctx, err)
 	}
 	return err
 }
