@@ -43,6 +43,7 @@ type held[T any] struct {
 // reads a tenant from the context would work in every test, and serve that tenant's
 // row to the others under load.
 func (b *batch[T]) run() {
+	growStack(0)
 	place, _ := b.Key.enter(context.Background(), b.store.queueWait) // only a context ends that wait
 	defer place.Leave()
 	// A panic in a field's Scan method must not end the process. Each caller meets it again by itself.
@@ -62,6 +63,16 @@ func (b *batch[T]) run() {
 	// Callers that come straight back then find the row's queue still standing,
 	// and with it the knowledge that the row is contended.
 	runtime.Gosched()
+}
+
+// growStack gives a new goroutine a stack of 16 KiB while it has few frames to move.
+// Otherwise the stack is moved deep inside the driver, which takes a fifth of the
+// processor time of a batch of one call. The index keeps the compiler from dropping the frame.
+//
+//go:noinline
+func growStack(index int) byte {
+	var frame [8 << 10]byte
+	return frame[index]
 }
 
 // round reads the row, offers it to each call in order, and writes the result.
