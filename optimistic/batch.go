@@ -97,6 +97,7 @@ func (b *batch[T]) round(ctx context.Context, h *conn.Handle, lock dialect.LockM
 	}
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
+	b.held = make([]held[T], 0, len(b.calls))
 	for i, c := range slices.Clone(b.calls) {
 		timer.Reset(patience)
 		s, ok := ask(c, o, timer.C)

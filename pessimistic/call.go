@@ -30,10 +30,18 @@ func newCall(tx *rowlatch.DB, table rowlatch.Table, op string, accept stmt.Kind,
 	return &call{tx: h, plan: p}, p.Err
 }
 
+// useFunc is how a call comes by its table's description.
+type useFunc func(context.Context, *conn.Handle, *stmt.Plan, func() error) error
+
+// useOnce is for a lock that must not be taken twice.
+func useOnce(ctx context.Context, h *conn.Handle, p *stmt.Plan, fn func() error) error {
+	return catalog.Use(ctx, h, p, catalog.Plain, fn)
+}
+
 // run reports lock as one operation. External guards are tested once the rows
 // are held: a lease can be lost during the wait, and its guard would hold up a
 // takeover for as long. lock and verdict run again if the table turns out to have changed.
-func (c *call) run(ctx context.Context, name string, purpose catalog.Purpose, lock, verdict func(context.Context) error) error {
+func (c *call) run(ctx context.Context, name string, use useFunc, lock, verdict func(context.Context) error) error {
 	p, out := c.plan, conn.Outcome{Attempts: 1}
 	return c.tx.Report(ctx, conn.Operation{Name: name, Table: p.String()}, &out, func(ctx context.Context) error {
 		began := time.Now()
@@ -44,7 +52,7 @@ func (c *call) run(ctx context.Context, name string, purpose catalog.Purpose, lo
 		if out.Wait = time.Since(began); err != nil {
 			return err
 		}
-		return catalog.Use(ctx, c.tx, p, purpose, func() error {
+		return use(ctx, c.tx, p, func() error {
 			err := write.Lockable(p)
 			if err == nil {
 				err = p.Wrap(busy(lock(ctx)))

@@ -67,7 +67,7 @@ func Next[K any](ctx context.Context, tx *rowlatch.DB, table rowlatch.Table, n i
 		}
 		return catalog.Confirm(ctx, c.tx, p)
 	}
-	if err := c.run(ctx, "pessimistic.next", catalog.Plain, lock, verdict); err != nil {
+	if err := c.run(ctx, "pessimistic.next", useOnce, lock, verdict); err != nil {
 		return nil, err
 	}
 	return keys, nil

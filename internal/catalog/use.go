@@ -23,8 +23,6 @@ const (
 	Plain Purpose = iota
 	// WriteFirst: the call's first statement takes SQLite's write lock. After a read, it could not wait for that.
 	WriteFirst
-	// Lock: the call waits for row locks, and can be repeated. A snapshot that began before the wait would hide their holders' writes.
-	Lock
 	// Share: other goroutines send the call's statements, without its context. If the pool may go by that,
 	// the name is looked up with it first, and [stmt.Plan.Account] is set.
 	Share
@@ -44,7 +42,26 @@ func Known(h *conn.Handle, p *stmt.Plan) *shape.Table {
 // statements test that they have met that table. If fn's error could come from having met
 // another, or from a change to the table, Use looks again. If it finds a difference it calls fn again.
 func Use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn func() error) error {
-	err := use(ctx, h, p, purpose, fn)
+	return newFinder(h, p).use(ctx, h, p, purpose, fn)
+}
+
+// UseToLock is [Use] for an fn that waits for row locks, and can be repeated. A snapshot that
+// began before the wait would hide their holders' writes. It is no Purpose, since to keep fn
+// would put the variables of every caller of Use on the heap.
+func UseToLock(ctx context.Context, h *conn.Handle, p *stmt.Plan, fn func() error) error {
+	f := newFinder(h, p)
+	f.early = func() error {
+		p.Shape = &shape.Table{Dialect: p.Dialect, Blind: true}
+		if err := fn(); conn.IsRetryable(err) || dialect.LockTimeout.Has(err) || dialect.TimeLimit.Has(err) {
+			return err
+		}
+		return nil // the second run gives the verdict
+	}
+	return f.use(ctx, h, p, Plain, fn)
+}
+
+func (f finder) use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn func() error) error {
+	err := f.try(ctx, h, p, purpose, fn)
 	if !errors.Is(err, shape.ErrUnlisted) {
 		return err
 	}
@@ -54,18 +71,8 @@ func Use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn 
 	return fn()
 }
 
-func use(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn func() error) error {
+func (f finder) try(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose Purpose, fn func() error) error {
 	const tries = 8
-	f := newFinder(h, p)
-	if purpose == Lock {
-		f.early = func() error {
-			p.Shape = &shape.Table{Dialect: p.Dialect, Blind: true}
-			if err := fn(); conn.IsRetryable(err) || dialect.LockTimeout.Has(err) || dialect.TimeLimit.Has(err) {
-				return err
-			}
-			return nil // the second run gives the verdict
-		}
-	}
 	e, fresh := f.last.Load(), false
 	var outdated *entry
 	var failed error
