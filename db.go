@@ -12,6 +12,20 @@ type DB conn.Handle
 
 func (db *DB) handle() *conn.Handle { return (*conn.Handle)(db) }
 
+// Grouped returns a handle on the same pool whose calls share round trips and commits with
+// the calls that are waiting at that moment. That multiplies throughput, above all on a hot row.
+// It applies to a table's single-row writes, [Apply], idempotency.Apply, transitions, and the
+// reads and writes of an optimistic.Store. Everything else, [InTx] included, behaves as on db.
+//
+// Each caller gets its own verdict and [Returning] values once the commit is durable, and the
+// results are those of some serial order. A call that the server rejects, that waits
+// for a row or whose context ends does not fail the others.
+//
+// A shared statement carries no caller's context values. Calls run alone on a pgx pool whose hooks
+// could pick a role or a tenant from the context, and if db is a connection or a transaction.
+// The handle needs no closing.
+func (db *DB) Grouped() *DB { return (*DB)(conn.Grouped(db.handle())) }
+
 // Dialect is a family of servers that accept the same SQL.
 type Dialect uint8
 

@@ -45,6 +45,9 @@ type Outcome struct {
 	// for which a lock was held.
 	Wait time.Duration
 	Hold time.Duration
+	// Group is how many calls shared the commit or the read, this one included. It is 1 for
+	// a call on a handle from [DB.Grouped] that ran alone, and 0 on any other handle.
+	Group int
 }
 
 // Observe returns a handle like db that reports to o, as do its transactions

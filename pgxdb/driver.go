@@ -44,6 +44,13 @@ func (p pool) Pipelines() bool {
 
 func (p pool) Contextual() bool { return !p.Pipelines() && p.hooked }
 
+func (p pool) Sharing() conn.Sharing {
+	if p.Contextual() {
+		return conn.ShareNever
+	}
+	return conn.ShareFreely
+}
+
 func (p pool) State() *conn.State { return p.state }
 
 func (p pool) querier() Querier { return p.pool }

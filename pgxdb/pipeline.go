@@ -6,7 +6,6 @@ import (
 	"hash/fnv"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -27,7 +26,7 @@ func (p pool) Pipeline(ctx context.Context) (conn.Beginner, func(context.Context
 	line := &pipeline{single: single{c.Conn()}}
 	return line, func(ctx context.Context) {
 		defer c.Release() // which closes a connection that is still in a transaction
-		line.rollback(ctx)
+		rollback(ctx, line.conn)
 	}, nil
 }
 
@@ -41,11 +40,7 @@ func (p *pipeline) Run(ctx context.Context, s conn.Statement) (conn.Result, erro
 		lineUp(&batch, s)
 	}
 	var res conn.Result
-	if queued := batch.Queue(s.SQL, s.Args...); s.Each == nil {
-		queued.Exec(func(tag pgconn.CommandTag) error { res.Rows = tag.RowsAffected(); return nil })
-	} else {
-		queued.Query(func(rows pgx.Rows) (err error) { res, err = conn.Drain(rows, s.Each); return err })
-	}
+	queue(&batch, s, &res)
 	var standby conn.StandbyWatch
 	if s.Stores {
 		standby = watchStandby(p.conn)
@@ -55,7 +50,7 @@ func (p *pipeline) Run(ctx context.Context, s conn.Statement) (conn.Result, erro
 	err := p.conn.SendBatch(ctx, &batch).Close()
 	if err != nil {
 		p.ended = true
-		if p.rollback(ctx) {
+		if rollback(ctx, p.conn) {
 			return conn.Result{}, conn.NotSent(err)
 		}
 	}
@@ -73,16 +68,4 @@ func lineUp(batch *pgx.Batch, read conn.Statement) {
 	_, _ = fmt.Fprintln(hash, read.SQL, read.Args) // a hash takes every write
 	key := int64(dialect.ReservedKeys<<52 | hash.Sum64()>>12)
 	batch.Queue("select pg_advisory_xact_lock($1::int, $2::int # hashtext(current_user || current_setting('search_path')))", key>>32, key<<32>>32)
-}
-
-// rollback reports whether the server's last word was that the transaction is
-// open, which shows that it has not committed.
-func (p *pipeline) rollback(ctx context.Context) (wasOpen bool) {
-	if c := p.conn.PgConn(); c.IsClosed() || c.IsBusy() || c.TxStatus() == 'I' {
-		return false
-	}
-	ctx, cancel := conn.Cleanup(ctx)
-	defer cancel()
-	_, err := p.conn.Exec(ctx, "rollback")
-	return err == nil
 }

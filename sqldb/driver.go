@@ -27,14 +27,19 @@ func newPool(db *sql.DB, d *dialect.Dialect) pool {
 
 // link is what a pool's first statement has shown of its connections.
 type link struct {
-	seen sync.Once
-	bare atomic.Bool // see [isBare]
+	seen   sync.Once
+	bare   atomic.Bool // see [isBare]
+	direct atomic.Bool // see [isDirect]
+
+	asked  sync.Once
+	hooked bool // see [pool.hasPgxHooks]
 }
 
 func (l *link) see(c *sql.Conn) {
 	l.seen.Do(func() {
 		_ = c.Raw(func(raw any) error { // a closed connection counts as wrapped
 			l.bare.Store(isBare(raw.(driver.Conn)))
+			l.direct.Store(isDirect(raw.(driver.Conn)))
 			return nil
 		})
 	})
@@ -55,6 +60,7 @@ func (p pool) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
 		return conn.Result{}, conn.NotSent(err)
 	}
 	defer release(c)
+	p.link.see(c)
 	return single{c, p.dialect}.Run(ctx, s)
 }
 

@@ -64,6 +64,8 @@ type Pool interface {
 	Stateful
 	// Contextual reports whether the pool may choose a role, a schema or a database by a caller's context.
 	Contextual() bool
+	// Sharing says how far grouped calls may do without their contexts.
+	Sharing() Sharing
 	// Dedicate returns a connection that is the caller's alone. The caller can do without a spare one.
 	Dedicate(ctx context.Context, spare bool) (Session, error)
 	// Budget is the size of the pool if dedicated connections count against it

@@ -28,6 +28,7 @@ type Handle struct {
 	stray     bool // it is a connection or a transaction of a pool that is not known
 	dedicated bool
 	pipelined bool
+	grouped   bool
 	// busy is set while Transact has a transaction open on a single connection.
 	// It is nil for a pool.
 	busy *atomic.Bool

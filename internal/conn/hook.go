@@ -15,6 +15,7 @@ const (
 	StepWrite
 	StepExec
 	StepCommit
+	StepAnnounce
 )
 
 // Call is something about to be sent to the server.
@@ -56,6 +57,15 @@ func (h *Handle) Unhooked() *Handle {
 	c := *h
 	c.hook = nil
 	return &c
+}
+
+// Hooked reports whether h has a hook.
+func (h *Handle) Hooked() bool { return h.hook != nil }
+
+// Announce shows h's hook, if it has one, a row that a transaction is about to be begun for. It sends nothing.
+func (h *Handle) Announce(ctx context.Context, row *stmt.RowID) error {
+	_, err := h.send(ctx, StepAnnounce, stmt.Query{Row: row}, func() (Result, error) { return Result{}, nil })
+	return err
 }
 
 // send calls run, through h's hook if it has one.

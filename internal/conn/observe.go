@@ -22,6 +22,7 @@ type Outcome struct {
 	Conflicts int
 	Wait      time.Duration
 	Hold      time.Duration
+	Group     int
 }
 
 // Observer starts an operation, and returns its context and the function that ends it.

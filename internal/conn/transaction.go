@@ -20,6 +20,7 @@ type Transaction struct {
 	dialect *dialect.Dialect
 	owned   bool // begun by Transact, which sees its end
 	level   sql.IsolationLevel
+	last    []Statement // see [Handle.RunLast]
 
 	mu    sync.Mutex
 	over  error // why no more statements run

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
-	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // Cleanup returns the context for a rollback, which runs even if ctx has ended.
@@ -146,8 +145,7 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 		return nil, errs.Wrap("commit", Cancelled(ctx))
 	}
 	committing = true
-	_, err = tx.send(ctx, StepCommit, stmt.Query{}, func() (Result, error) { return Result{}, begun.Commit(ctx) })
-	if err == nil {
+	if err = tx.commit(ctx); err == nil {
 		return tx.tx.pendingHooks(), nil
 	}
 	if err = annotate(ctx, err); unanswered(err) || dialect.Cancelled.Has(err) && !errs.Has[notSent](err) {
