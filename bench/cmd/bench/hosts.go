@@ -50,7 +50,11 @@ func (h *hosts) dsn(ctx context.Context, kind servers.Kind) (string, error) {
 	if h.started[kind] == nil {
 		progress("Starting %s.", kind)
 		// Redis stays in memory, where it is fastest and where locks are usually kept.
-		server, err := servers.Start(ctx, servers.Config{Kind: kind, Durable: kind != servers.Redis})
+		config := servers.Config{Kind: kind, Durable: kind != servers.Redis}
+		if kind == servers.MySQL {
+			config.Settings = map[string]string{"skip_log_bin": "0"} // the tests' servers have no binary log
+		}
+		server, err := servers.Start(ctx, config)
 		if err != nil {
 			return "", err
 		}

@@ -31,6 +31,7 @@ func command() *cobra.Command {
 		Example: `  scripts/bench                      everything but the soak
   scripts/bench -s mysql             one scenario, replacing its section
   scripts/bench -s postgres -c job-hot -w store,redsync
+  scripts/bench -s checkout -c checkout-hot -w grouped,lua -r 3
   scripts/bench -s postgres -c lock-spread -w lease --reuse --cpuprofile cpu.prof`,
 		Args:              cobra.NoArgs,
 		SilenceUsage:      true,

@@ -14,9 +14,10 @@ func TestBadFlagsAreRefusedBeforeAnyServerStarts(t *testing.T) {
 		"-d 0s":                          "must be positive",
 		"-c job-hot -w lease":            "none of those contenders",
 		"-w store --cpuprofile cpu.prof": "exactly one",
-		"--docs nowhere":                 "benchmarks.md",
-		"-n --dir nowhere":               "--dir",
-		"soak -d 1ms":                    "at least",
+		"-s checkout -c checkout-hot --memprofile mem.prof": "exactly one of the --contenders",
+		"--docs nowhere":   "benchmarks.md",
+		"-n --dir nowhere": "--dir",
+		"soak -d 1ms":      "at least",
 	} {
 		cmd := command()
 		cmd.SetArgs(strings.Fields(args))

@@ -53,7 +53,7 @@ func (o *options) declareSelection(cmd *cobra.Command) {
 	f.StringSliceVarP(&o.who, "contenders", "w", nil, "any of "+strings.Join(contenderNames, ", "))
 	f.IntVarP(&o.rounds, "rounds", "r", 0, "rounds of each case (default 3 to 11, by scenario)")
 	f.DurationVarP(&o.duration, "duration", "d", time.Second, "length of a contender's turn in a round")
-	f.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of one contender to this file")
+	f.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of one case to this file, with samples labelled by contender")
 	f.StringVar(&o.memProfile, "memprofile", "", "write an allocation profile of one contender to this file")
 }
 
@@ -65,8 +65,10 @@ func (o options) choose() ([]scenario, error) {
 		return nil, err
 	case o.rounds < 0 || o.duration <= 0:
 		return nil, errors.New("--rounds and --duration must be positive")
-	case o.profiling() && (len(o.scenarios) != 1 || len(o.cases) != 1 || len(o.who) != 1):
-		return nil, errors.New("a profile needs exactly one --scenario, one --case and one of the --contenders")
+	case o.profiling() && (len(o.scenarios) != 1 || len(o.cases) != 1):
+		return nil, errors.New("a profile needs exactly one --scenario and one --case")
+	case o.memProfile != "" && len(o.who) != 1:
+		return nil, errors.New("an allocation profile needs exactly one of the --contenders")
 	}
 	chosen := slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool {
 		return !wanted(o.scenarios, s.name) || len(o.heats(s)) == 0
@@ -97,11 +99,11 @@ type heat struct {
 }
 
 func (o options) heats(s scenario) (heats []heat) {
-	who := s.contenders
-	if len(o.who) > 0 {
-		who = o.who
-	}
-	for _, kind := range s.cases {
+	for _, entry := range s.lineup {
+		kind, who := entry.kind, entry.contenders
+		if len(o.who) > 0 {
+			who = o.who
+		}
 		contenders := slices.DeleteFunc(contender.Named(who...), func(c contender.Contender) bool { return !kind.Admits(c) })
 		if wanted(o.cases, kind.Name) && len(contenders) > 0 {
 			heats = append(heats, heat{kind, contenders})

@@ -18,8 +18,6 @@ import (
 	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
-const chartFile = "benchmarks.svg"
-
 // runner runs one scenario and gathers its section.
 type runner struct {
 	options  options
@@ -73,6 +71,9 @@ func (r *runner) inArena(ctx context.Context, database servers.Kind, use func(lo
 		return err
 	}
 	defer admin.Close()
+	if err := place.RequireBinaryLog(ctx, admin); err != nil {
+		return err
+	}
 	if err := place.Prepare(ctx, admin, r.scenario.shape.Keys); err != nil {
 		return err
 	}
@@ -117,10 +118,10 @@ func (r *runner) publish() error {
 	}
 	section := strings.Join(r.parts, "") + notes
 	if r.chart != "" {
-		if err := os.WriteFile(filepath.Join(r.options.docs, chartFile), []byte(r.chart), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(r.options.docs, r.scenario.chartFile), []byte(r.chart), 0o644); err != nil {
 			return err
 		}
-		section = fmt.Sprintf("![%s](%s)\n\n%s", r.scenario.chart, chartFile, section)
+		section = fmt.Sprintf("![%s](%s)\n\n%s", r.scenario.chart, r.scenario.chartFile, section)
 	}
 	return report.Replace(r.options.page(), r.scenario.name, section)
 }

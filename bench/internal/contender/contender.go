@@ -16,7 +16,7 @@ import (
 // ErrNoLock marks a failure to get a lock, after which a job has certainly written nothing.
 var ErrNoLock = errors.New("got no lock")
 
-// Key is a row of [site.Counters], and the name of its lock.
+// Key is a row of [site.Counters] or an item of [site.Products], and the name of its lock.
 type Key struct {
 	ID   int64
 	Name string
@@ -28,7 +28,7 @@ type Job func(ctx context.Context, key Key) error
 // Lock runs held while it holds the key's lock.
 type Lock func(ctx context.Context, key Key, held func() error) error
 
-// Contender is one way to do a job, to hold a lock, or both.
+// Contender is one way to do a job, to hold a lock or to check out, or several of these.
 type Contender struct {
 	Name  string       // for flags
 	Label string       // for readers
@@ -36,23 +36,50 @@ type Contender struct {
 	Needs servers.Kind // a server besides the database, if any
 
 	// Each sets up one instance, or is nil.
-	Job  func(context.Context, *Instance) (Job, error)
-	Lock func(context.Context, *Instance) (Lock, error)
+	Job      func(context.Context, *Instance) (Job, error)
+	Lock     func(context.Context, *Instance) (Lock, error)
+	Checkout func(context.Context, *Instance) (Checkout, error)
+
+	// These change the load, so that one round can compare a contender with itself.
+	SoldOut bool // it asks for the item that has no stock
+	Tenfold bool // it has ten times the workers
+
+	stock openStock // nil for [site.Products]
 }
+
+// OutOfStock returns the contender that asks for the item that has no stock.
+func (c Contender) OutOfStock() Contender {
+	c.Name, c.Label, c.SoldOut = c.Name+"-soldout", c.Label+", sold out", true
+	return c
+}
+
+// TimesTen returns the contender with ten times the workers.
+func (c Contender) TimesTen() Contender {
+	c.Name, c.Label, c.Tenfold = c.Name+"-x10", c.Label+", 10 times the workers", true
+	return c
+}
+
+var (
+	lua = Contender{Name: "lua", Label: "Redis Lua, then INSERT", Needs: servers.Redis, Checkout: luaCheckout, stock: stockInRedis}
+)
 
 // All lists the contenders in the order of the tables.
 var All = []Contender{
-	{Name: "store", Label: "Store.Update", Ours: true, Job: direct(storeCall(false))},
-	{Name: "coalesce", Label: "Store.Update, Coalesce", Ours: true, Job: direct(storeCall(true))},
-	{Name: "add", Label: "Table.Update, Add and AtLeast", Ours: true, Job: direct(addCall)},
+	{Name: "store", Label: "Store.Update", Ours: true, Job: job(direct, storeCall(false))},
+	{Name: "coalesce", Label: "Store.Update, Coalesce", Ours: true, Job: job(direct, storeCall(true))},
+	{Name: "add", Label: "Table.Update, Add and AtLeast", Ours: true, Job: job(direct, addCall)},
 	{Name: "wrapped", Label: "Store.Update, wrapped transaction", Ours: true, Job: wrapped(storeCall(false))},
 	{Name: "wrapped-add", Label: "Table.Update, wrapped transaction", Ours: true, Job: wrapped(addCall)},
-	{Name: "granted", Label: "Store.Update, least grants", Ours: true, Job: granted(storeCall(false))},
-	{Name: "granted-coalesce", Label: "Store.Update, Coalesce, least grants", Ours: true, Job: granted(storeCall(true))},
-	{Name: "granted-add", Label: "Table.Update, least grants", Ours: true, Job: granted(addCall)},
+	{Name: "granted", Label: "Store.Update, least grants", Ours: true, Job: job(granted, storeCall(false))},
+	{Name: "granted-coalesce", Label: "Store.Update, Coalesce, least grants", Ours: true, Job: job(granted, storeCall(true))},
+	{Name: "granted-add", Label: "Table.Update, least grants", Ours: true, Job: job(granted, addCall)},
+	{Name: "intx", Label: "InTx", Ours: true, Checkout: checkout(direct, inTxSale)},
+	{Name: "do", Label: "idempotency.Do", Ours: true, Checkout: checkout(direct, doSale)},
 	{Name: "advisory", Label: "advisory", Ours: true, Lock: advisoryLock},
 	{Name: "lease", Label: "lease", Ours: true, Lock: leaseLock},
-	{Name: "redsync", Label: "redsync", Needs: servers.Redis, Job: under(redsyncLock), Lock: redsyncLock},
+	{Name: "redsync", Label: "redsync", Needs: servers.Redis, Job: under(redsyncLock), Lock: redsyncLock, Checkout: redsyncCheckout},
+	lua,
+	lua.TimesTen(),
 	{Name: "redislock", Label: "redislock", Needs: servers.Redis, Job: under(redislockLock), Lock: redislockLock},
 	{Name: "etcd", Label: "etcd", Needs: servers.Etcd, Job: under(etcdLock), Lock: etcdLock},
 	{Name: "for-update", Label: "SELECT FOR UPDATE", Job: forUpdateJob},

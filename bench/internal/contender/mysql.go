@@ -1,6 +1,7 @@
 package contender
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -70,4 +71,59 @@ func (c *mysqlCounters) incrementForUpdate(ctx context.Context, id int64) error 
 		return errors.Join(err, tx.Rollback())
 	}
 	return tx.Commit()
+}
+
+// mysqlShop keeps its statements prepared too.
+type mysqlShop struct {
+	db      *sql.DB
+	take    *sql.Stmt
+	inserts map[int]*sql.Stmt
+}
+
+//nolint:sqlclosecheck // the statements are closed with the pool
+func (in *Instance) mysqlShop(ctx context.Context) (*mysqlShop, error) {
+	db, err := in.sqlPool()
+	if err != nil {
+		return nil, err
+	}
+	s := &mysqlShop{db: db, inserts: map[int]*sql.Stmt{}}
+	for size, query := range insertOrders(func(int) string { return "?" }) {
+		if s.inserts[size], err = db.PrepareContext(ctx, query); err != nil {
+			return nil, err
+		}
+	}
+	s.take, err = db.PrepareContext(ctx, "UPDATE products SET stock = stock - 1 WHERE sku = ? AND stock >= 1")
+	return s, err
+}
+
+func (s *mysqlShop) sell(ctx context.Context, order Order) error {
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := s.sellIn(ctx, tx, order); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
+}
+
+//nolint:sqlclosecheck // the end of a transaction closes its statements
+func (s *mysqlShop) sellIn(ctx context.Context, tx *sql.Tx, order Order) error {
+	take := tx.StmtContext(ctx, s.take)
+	for _, item := range order.Items {
+		result, err := take.ExecContext(ctx, item.ID)
+		if err != nil {
+			return err
+		}
+		if changed, err := result.RowsAffected(); changed == 0 {
+			return cmp.Or(err, ErrSoldOut)
+		}
+	}
+	_, err := tx.StmtContext(ctx, s.inserts[len(order.Items)]).ExecContext(ctx, order.values()...)
+	return err
+}
+
+func (s *mysqlShop) record(ctx context.Context, order Order) error {
+	_, err := s.inserts[len(order.Items)].ExecContext(ctx, order.values()...)
+	return err
 }

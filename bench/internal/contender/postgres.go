@@ -2,6 +2,7 @@ package contender
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -55,4 +56,36 @@ func (c pgxCounters) incrementForUpdate(ctx context.Context, id int64) error {
 		_, err := tx.Exec(ctx, pgxWrite, n+1, id)
 		return err
 	})
+}
+
+// pgxShop relies on pgx in the same way.
+type pgxShop struct {
+	pool    *pgxpool.Pool
+	inserts map[int]string
+}
+
+func (in *Instance) pgxShop(ctx context.Context) (pgxShop, error) {
+	pool, err := in.pgxPool(ctx)
+	return pgxShop{pool, insertOrders(func(n int) string { return "$" + strconv.Itoa(n) })}, err
+}
+
+func (s pgxShop) sell(ctx context.Context, order Order) error {
+	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+		for _, item := range order.Items {
+			tag, err := tx.Exec(ctx, "UPDATE products SET stock = stock - 1 WHERE sku = $1 AND stock >= 1", item.ID)
+			if err != nil {
+				return err
+			}
+			if tag.RowsAffected() == 0 {
+				return ErrSoldOut
+			}
+		}
+		_, err := tx.Exec(ctx, s.inserts[len(order.Items)], order.values()...)
+		return err
+	})
+}
+
+func (s pgxShop) record(ctx context.Context, order Order) error {
+	_, err := s.pool.Exec(ctx, s.inserts[len(order.Items)], order.values()...)
+	return err
 }

@@ -9,18 +9,8 @@ import (
 	"github.com/rowlatch/rowlatch/bench/internal/site"
 	"github.com/rowlatch/rowlatch/lease"
 	"github.com/rowlatch/rowlatch/optimistic"
-	"github.com/rowlatch/rowlatch/pgxdb"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
-
-func (in *Instance) db(ctx context.Context) (*rowlatch.DB, error) {
-	if in.site.Dialect == rowlatch.MySQL {
-		pool, err := in.sqlPool()
-		return sqldb.Wrap(pool, rowlatch.MySQL), err
-	}
-	pool, err := in.pgxPool(ctx)
-	return pgxdb.Wrap(pool), err
-}
 
 type counter struct{ ID, N, Version int64 }
 
@@ -46,10 +36,10 @@ func addCall() (call, error) {
 	}, nil
 }
 
-// direct makes the call on the instance's pool.
-func direct(setUp newCall) func(context.Context, *Instance) (Job, error) {
+// job makes the call on the handle.
+func job(open handle, setUp newCall) func(context.Context, *Instance) (Job, error) {
 	return func(ctx context.Context, in *Instance) (Job, error) {
-		db, err := in.db(ctx)
+		db, err := open(ctx, in)
 		if err != nil {
 			return nil, err
 		}
@@ -79,22 +69,8 @@ func wrapped(setUp newCall) func(context.Context, *Instance) (Job, error) {
 	}
 }
 
-// granted makes the call as an account that has only the documented grants.
-func granted(setUp newCall) func(context.Context, *Instance) (Job, error) {
-	return func(ctx context.Context, in *Instance) (Job, error) {
-		limited, drop, err := in.site.Limited(ctx)
-		if err != nil {
-			return nil, err
-		}
-		as := NewInstance(limited, in.poolSize)
-		in.onClose(drop)
-		in.onClose(as.Close)
-		return direct(setUp)(ctx, as)
-	}
-}
-
 func advisoryLock(ctx context.Context, in *Instance) (Lock, error) {
-	db, err := in.db(ctx)
+	db, err := direct(ctx, in)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +86,7 @@ func advisoryLock(ctx context.Context, in *Instance) (Lock, error) {
 
 // Leases opens a lease locker on a pool of its own.
 func (in *Instance) Leases(ctx context.Context) (*lease.Locker, error) {
-	db, err := in.db(ctx)
+	db, err := direct(ctx, in)
 	if err != nil {
 		return nil, err
 	}

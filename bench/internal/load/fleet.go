@@ -13,28 +13,6 @@ import (
 	"github.com/rowlatch/rowlatch/bench/internal/site"
 )
 
-// Case is a kind of work.
-type Case struct {
-	Name, Label string
-	Job         bool // read, change and write a row; otherwise acquire and release a lock
-	Hot         bool // on one key; otherwise on any, at random
-}
-
-// The cases.
-var (
-	JobSpread  = Case{"job-spread", "Job, spread", true, false}
-	JobHot     = Case{"job-hot", "Job, hot", true, true}
-	LockSpread = Case{"lock-spread", "Lock, spread", false, false}
-	LockHot    = Case{"lock-hot", "Lock, hot", false, true}
-
-	Cases = []Case{JobSpread, JobHot, LockSpread, LockHot}
-)
-
-// Admits reports whether c can do this kind of work.
-func (k Case) Admits(c contender.Contender) bool {
-	return k.Job && c.Job != nil || !k.Job && c.Lock != nil
-}
-
 // Shape is the size of a load.
 type Shape struct {
 	Instances, Keys int
@@ -56,45 +34,76 @@ type Fleet struct {
 	arena     Arena
 	name      string
 	kind      Case
+	soldOut   bool
 	keys      []contender.Key
 	instances []*contender.Instance
-	jobs      []contender.Job  // one for each instance in a job case
-	locks     []contender.Lock // likewise in a lock case
+	jobs      []contender.Job      // one for each instance in a job case
+	locks     []contender.Lock     // likewise in a lock case
+	checkouts []contender.Checkout // and in a checkout case
+	stock     contender.Stock
+
+	// watch, if set, is given the work of each turn to run. Calls then leave no latencies, which
+	// would count as the contender's memory.
+	watch func(work func())
 }
 
 // Open sets up a fleet, which the caller must close.
 func (a Arena) Open(ctx context.Context, c contender.Contender, kind Case) (*Fleet, error) {
-	f := &Fleet{arena: a, name: c.Name, kind: kind, keys: make([]contender.Key, a.Shape.Keys)}
-	if kind.Hot {
+	if c.Tenfold {
+		a.Shape.Workers *= 10
+	}
+	if kind.Alone {
+		a.Shape.Instances, a.Shape.Workers = 1, 1
+	}
+	a.Site.StockKey = newPrefix() + "stock"
+	f := &Fleet{arena: a, name: c.Name, kind: kind, soldOut: c.SoldOut, keys: make([]contender.Key, a.Shape.Keys)}
+	if kind.Hot && !kind.Cart {
 		f.keys = f.keys[:1]
 	}
 	f.Rename()
-	for range a.Shape.Instances {
-		if err := f.add(ctx, c); err != nil {
-			return nil, errors.Join(fmt.Errorf("set up %s: %w", c.Name, err), f.Close())
-		}
+	if err := f.setUp(ctx, c); err != nil {
+		return nil, errors.Join(fmt.Errorf("set up %s: %w", c.Name, err), f.Close())
 	}
 	return f, nil
 }
 
-func (f *Fleet) add(ctx context.Context, c contender.Contender) error {
-	in := contender.NewInstance(f.arena.Site, f.arena.Shape.Pool)
-	f.instances = append(f.instances, in)
-	if f.kind.Job {
-		job, err := c.Job(ctx, in)
-		f.jobs = append(f.jobs, job)
-		return err
+func (f *Fleet) setUp(ctx context.Context, c contender.Contender) (err error) {
+	shape := f.arena.Shape
+	f.jobs = make([]contender.Job, shape.Instances)
+	f.locks = make([]contender.Lock, shape.Instances)
+	f.checkouts = make([]contender.Checkout, shape.Instances)
+	for i := 0; i < shape.Instances && err == nil; i++ {
+		switch in := f.newInstance(); f.kind.Work {
+		case Job:
+			f.jobs[i], err = c.Job(ctx, in)
+		case Lock:
+			f.locks[i], err = c.Lock(ctx, in)
+		case Checkout:
+			f.checkouts[i], err = c.Checkout(ctx, in)
+		}
 	}
-	lock, err := c.Lock(ctx, in)
-	f.locks = append(f.locks, lock)
+	if err == nil && f.kind.Work == Checkout {
+		f.stock, err = c.OpenStock(ctx, f.newInstance(), f.arena.Admin)
+	}
 	return err
 }
 
+func (f *Fleet) newInstance() *contender.Instance {
+	in := contender.NewInstance(f.arena.Site, f.arena.Shape.Pool)
+	f.instances = append(f.instances, in)
+	return in
+}
+
+func newPrefix() string { return "bench:" + rand.Text()[:8] + ":" }
+
 // Rename gives the keys lock names that have never been used. Call it between rounds.
 func (f *Fleet) Rename() {
-	prefix := "bench:" + rand.Text()[:8] + ":"
+	prefix := newPrefix()
 	for i := range f.keys {
 		f.keys[i] = contender.Key{ID: int64(i + 1), Name: prefix + strconv.Itoa(i+1)}
+	}
+	if f.soldOut {
+		f.keys[0].ID = site.SoldOut
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,10 +20,12 @@ import (
 // grace is how long a call may run on after its round, before it is cancelled and counts as failed.
 const grace = 10 * time.Second
 
-// The ways in which a contender can be wrong. Either ends the benchmark.
+// The ways in which a contender can be wrong. Each ends the benchmark.
 var (
 	ErrMiscounted = errors.New("updates were lost or repeated")
 	ErrTwoHolders = errors.New("two workers held one lock")
+	ErrDisagree   = errors.New("the stock and the orders disagree")
+	ErrOversold   = errors.New("an item with no stock was sold")
 )
 
 // Round is one contender's turn.
@@ -37,18 +40,26 @@ type call func(ctx context.Context, instance int, key contender.Key) error
 
 // tally is what workers saw.
 type tally struct {
-	latencies      []time.Duration
-	inTime, failed int
-	doubtful       int // failures that may have written
-	failure        error
+	latencies             []time.Duration
+	calls, inTime, failed int
+	doubtful              int // failures that may have written
+	failure               error
 }
 
 func (t *tally) add(more tally) {
 	t.latencies = append(t.latencies, more.latencies...)
+	t.calls += more.calls
 	t.inTime += more.inTime
 	t.failed += more.failed
 	t.doubtful += more.doubtful
 	t.failure = cmp.Or(t.failure, more.failure)
+}
+
+// settle waits for abandoned writes, which may still land and must not do so in the next round.
+func (t *tally) settle() {
+	if t.doubtful > 0 {
+		time.Sleep(time.Second)
+	}
 }
 
 // round sums up what was seen in a turn of the given length.
@@ -57,7 +68,7 @@ func (t *tally) round(duration time.Duration) Round {
 	return Round{
 		Rate: float64(t.inTime) / duration.Seconds(),
 		P50:  stats.Percentile(t.latencies, 50), P99: stats.Percentile(t.latencies, 99), Max: stats.Percentile(t.latencies, 100),
-		Calls: len(t.latencies), Failed: t.failed, Failure: t.failure,
+		Calls: t.calls, Failed: t.failed, Failure: t.failure,
 	}
 }
 
@@ -80,12 +91,15 @@ func (f *Fleet) WarmUp(ctx context.Context, duration time.Duration) error {
 func (f *Fleet) run(ctx context.Context, duration time.Duration, hold func()) (tally, error) {
 	var t tally
 	var err error
-	if f.kind.Job {
+	switch f.kind.Work {
+	case Job:
 		t, err = f.runJobs(ctx, duration)
-	} else {
+	case Lock:
 		t, err = f.runLocks(ctx, duration, hold)
+	case Checkout:
+		t, err = f.runCheckouts(ctx, duration)
 	}
-	if err == nil && t.failed == len(t.latencies) {
+	if err == nil && t.failed == t.calls {
 		err = fmt.Errorf("every call failed: %w", t.failure)
 	}
 	if err := cmp.Or(ctx.Err(), err); err != nil {
@@ -102,14 +116,12 @@ func (f *Fleet) runJobs(ctx context.Context, duration time.Duration) (tally, err
 	t := f.drive(ctx, duration, func(ctx context.Context, instance int, key contender.Key) error {
 		return f.jobs[instance](ctx, key)
 	})
-	if t.doubtful > 0 {
-		time.Sleep(time.Second) // an abandoned write may still land, and must not do so in the next round
-	}
+	t.settle()
 	after, err := f.arena.total(ctx)
 	if err != nil {
 		return t, err
 	}
-	if rise, succeeded := after-before, len(t.latencies)-t.failed; rise < succeeded || rise > succeeded+t.doubtful {
+	if rise, succeeded := after-before, t.calls-t.failed; rise < succeeded || rise > succeeded+t.doubtful {
 		return t, fmt.Errorf("%w: the counters rose by %d after %d jobs succeeded and %d may have", ErrMiscounted, rise, succeeded, t.doubtful)
 	}
 	return t, nil
@@ -145,15 +157,25 @@ func (f *Fleet) drive(ctx context.Context, duration time.Duration, do call) tall
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer time.AfterFunc(duration+grace, cancel).Stop() // a deadline would replace a peer's own time limit
-	end := time.Now().Add(duration)
 
 	shape := f.arena.Shape
 	tallies := make([]tally, shape.Instances*shape.Workers)
-	var workers sync.WaitGroup
-	for i := range tallies {
-		workers.Go(func() { tallies[i] = f.work(ctx, end, i%shape.Instances, do) })
+	work := func() {
+		// The label tells the contenders apart in a CPU profile. Goroutines inherit it.
+		pprof.Do(ctx, pprof.Labels("contender", f.name), func(context.Context) {
+			end := time.Now().Add(duration)
+			var workers sync.WaitGroup
+			for i := range tallies {
+				workers.Go(func() { tallies[i] = f.work(ctx, end, i%shape.Instances, do) })
+			}
+			workers.Wait()
+		})
 	}
-	workers.Wait()
+	if f.watch != nil {
+		f.watch(work)
+	} else {
+		work()
+	}
 
 	var all tally
 	for _, t := range tallies {
@@ -166,7 +188,10 @@ func (f *Fleet) work(ctx context.Context, end time.Time, instance int, do call) 
 	for began := time.Now(); ; {
 		err := do(ctx, instance, f.keys[rand.IntN(len(f.keys))])
 		now := time.Now()
-		t.latencies = append(t.latencies, now.Sub(began))
+		t.calls++
+		if f.watch == nil {
+			t.latencies = append(t.latencies, now.Sub(began))
+		}
 		if err != nil {
 			t.failed++
 			t.failure = err

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/rowlatch/rowlatch/bench/internal/load"
 	"github.com/rowlatch/rowlatch/bench/internal/stats"
@@ -32,9 +33,9 @@ var PostgresTargets = []Target{
 	{load.LockHot, "lease", "etcd", false, 2},
 }
 
-// MySQLTargets has the same ratios, and requires that the jobs beat redsync.
+// MySQLTargets has the same ratios, and requires that the jobs beat redsync and that leases beat etcd.
 var MySQLTargets = rebound(func(t Target) float64 {
-	if t.Case.Job && t.Peer == "redsync" && !t.P99 {
+	if t.Case.Work == load.Job && t.Peer == "redsync" && !t.P99 || t.Ours == "lease" {
 		return 1
 	}
 	return 0
@@ -49,6 +50,57 @@ func rebound(bound func(Target) float64) (targets []Target) {
 		targets = append(targets, t)
 	}
 	return targets
+}
+
+// CheckoutTargets hold on PostgreSQL with pgx.
+var CheckoutTargets = slices.Concat(
+	checkouts("grouped", "redsync", 5, 7),
+	checkouts("grouped", "lua", 1.6, 1.1),
+	checkouts("idempotent", "redsync", 3, 4),
+	checkouts("apply", "redsync", 2.2, 1.2),
+	checkouts("do", "intx", 0.7, 0.8),
+)
+
+// MySQLCheckoutTargets are for an account that can see triggers.
+var MySQLCheckoutTargets = slices.Concat(
+	checkouts("grouped", "redsync", 3, 4.5),
+	checkouts("grouped", "lua", 0, 0),
+	checkouts("do", "intx", 0, 0),
+	checkouts("granted-grouped", "grouped", 0, 0),
+)
+
+// CheckoutRatios requires nothing.
+var CheckoutRatios = checkouts("grouped", "lua", 0, 0)
+
+// ScaleTargets require that throughput does not fall with ten times the workers.
+var ScaleTargets = slices.Concat(checkouts("grouped-x10", "grouped", 1, 1), checkouts("grouped-x10", "lua-x10", 0, 0))
+
+// SaleTargets require that a refusal is no slower than a sale.
+var SaleTargets = []Target{
+	{load.CheckoutHot, "grouped-soldout", "grouped", false, 1},
+	{load.CheckoutHot, "apply-soldout", "apply", false, 1},
+	{load.CheckoutCart, "grouped", "lua", false, 0},
+}
+
+// The targets for single writes and for one caller on a grouped handle.
+var (
+	GroupedTargets      = groupedTargets(3.2)
+	MySQLGroupedTargets = groupedTargets(2.3)
+)
+
+func groupedTargets(store float64) []Target {
+	return []Target{
+		{load.JobSpread, "grouped-store", "redsync", false, store},
+		{load.JobSpread, "grouped-add", "add", false, 2.3},
+		{load.JobHot, "grouped-add", "add", false, 6},
+		{load.JobAlone, "grouped-store", "store", false, 0.9},
+		{load.JobAlone, "grouped-add", "add", false, 0.9},
+		{load.CheckoutAlone, "grouped", "apply", false, 0.9},
+	}
+}
+
+func checkouts(ours, peer string, spread, hot float64) []Target {
+	return []Target{{load.CheckoutSpread, ours, peer, false, spread}, {load.CheckoutHot, ours, peer, false, hot}}
 }
 
 // A match is a target whose two contenders ran.

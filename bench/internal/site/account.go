@@ -12,8 +12,8 @@ import (
 	"github.com/rowlatch/rowlatch"
 )
 
-// Limited creates an account that may only read and write [Counters]. It returns the
-// site as that account reaches it, and a function that drops the account.
+// Limited creates an account that may only read and write [Counters], [Products] and [Orders]. It
+// returns the site as that account reaches it, and a function that drops the account.
 func (s Site) Limited(ctx context.Context) (_ Site, drop func() error, err error) {
 	name, password := "rowlatch_bench_"+strings.ToLower(rand.Text()[:8]), rand.Text()
 	limited, create, drops := s, "IDENTIFIED BY", []string{"DROP USER " + name}
@@ -32,7 +32,11 @@ func (s Site) Limited(ctx context.Context) (_ Site, drop func() error, err error
 		u.User = url.UserPassword(name, password)
 		limited.DSN, create, drops = u.String(), "PASSWORD", append([]string{"DROP OWNED BY " + name}, drops...)
 	}
-	err = s.exec(ctx, "CREATE USER "+name+" "+create+" '"+password+"'", "GRANT SELECT, INSERT, UPDATE, DELETE ON counters TO "+name)
+	statements := []string{"CREATE USER " + name + " " + create + " '" + password + "'"}
+	for _, table := range []rowlatch.Table{Counters, Products, Orders} {
+		statements = append(statements, "GRANT SELECT, INSERT, UPDATE, DELETE ON "+table.Name+" TO "+name)
+	}
+	err = s.exec(ctx, statements...)
 	return limited, func() error { return s.exec(context.WithoutCancel(ctx), drops...) }, err
 }
 

@@ -2,6 +2,7 @@ package site
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -23,7 +24,7 @@ func (s Site) Describe(ctx context.Context) (string, error) {
 		current_setting('server_version'), current_setting('fsync'), current_setting('synchronous_commit'))`
 	if s.Dialect == rowlatch.MySQL {
 		query = `SELECT CONCAT('MySQL ', @@version,
-			' (innodb_flush_log_at_trx_commit=', @@innodb_flush_log_at_trx_commit, ', log_bin=', @@log_bin, ')')`
+			' (innodb_flush_log_at_trx_commit=', @@innodb_flush_log_at_trx_commit, ', log_bin=', @@log_bin, ', sync_binlog=', @@sync_binlog, ')')`
 	}
 	admin, err := s.Admin()
 	if err != nil {
@@ -59,6 +60,21 @@ func (s Site) Describe(ctx context.Context) (string, error) {
 		parts = append(parts, "etcd "+status.Version)
 	}
 	return strings.Join(parts, ", "), nil
+}
+
+// ErrNoBinaryLog means that MySQL does less for each commit than it does for its users.
+var ErrNoBinaryLog = errors.New("MySQL must have its binary log on, as it has under scripts/bench serve")
+
+// RequireBinaryLog fails on a MySQL that does not write its binary log.
+func (s Site) RequireBinaryLog(ctx context.Context, admin *sql.DB) error {
+	if s.Dialect != rowlatch.MySQL {
+		return nil
+	}
+	var on bool
+	if err := admin.QueryRowContext(ctx, "SELECT @@log_bin AND @@sql_log_bin").Scan(&on); err != nil || on {
+		return err
+	}
+	return ErrNoBinaryLog
 }
 
 // Machine describes the processor, the memory and the system.

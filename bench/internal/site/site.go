@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
-	"fmt"
 	"net/url"
 	"strings"
 
@@ -15,17 +14,14 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/migrations"
 )
-
-// Counters is the table that jobs change. Besides these columns it has the counter, n.
-var Counters = rowlatch.Table{Name: "counters", Key: []string{"id"}, Version: "version"}
 
 // Site says where the servers are. Redis and Etcd may be empty if no contender needs them.
 type Site struct {
 	Dialect     rowlatch.Dialect
 	DSN         string // a postgres:// URL, or go-sql-driver's form
 	Redis, Etcd string // host:port
+	StockKey    string // names the hash of a contender that keeps its stock in Redis
 }
 
 // Admin opens a pool of database/sql, as the site's account.
@@ -63,33 +59,6 @@ func (s Site) Scratch(ctx context.Context) (Site, func() error, error) {
 		_, err := admin.ExecContext(context.WithoutCancel(ctx), drop)
 		return errors.Join(err, admin.Close())
 	}, nil
-}
-
-// Prepare creates rowlatch's tables, and [Counters] with the ids from 1 to rows.
-func (s Site) Prepare(ctx context.Context, admin *sql.DB, rows int) error {
-	if err := migrations.Up(ctx, admin, s.Dialect); err != nil {
-		return err
-	}
-	statements := []string{
-		"CREATE TABLE counters (id BIGINT PRIMARY KEY, n BIGINT NOT NULL DEFAULT 0, version BIGINT NOT NULL DEFAULT 1)",
-	}
-	const batch = 10_000
-	for done := 0; done < rows; done += batch {
-		values := make([]string, min(batch, rows-done))
-		for i := range values {
-			values[i] = fmt.Sprintf("(%d)", done+i+1)
-		}
-		statements = append(statements, "INSERT INTO counters (id) VALUES "+strings.Join(values, ","))
-	}
-	if s.Dialect == rowlatch.Postgres {
-		statements = append(statements, "VACUUM ANALYZE counters")
-	}
-	for _, statement := range statements {
-		if _, err := admin.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("prepare the counters: %w", err)
-		}
-	}
-	return nil
 }
 
 // errNoURL stands in for the parser's error, which would quote the password.
