@@ -36,6 +36,12 @@ func Add(column string, delta any) Clause {
 	return clause(stmt.Spec{Name: "Add", Kind: stmt.KindAdd, Column: column, Value: operand(delta)})
 }
 
+// Initial gives column a value in the row that [Table.Upsert] makes if there is none.
+// It does nothing to a row that exists.
+func Initial(column string, value any) Clause {
+	return clause(stmt.Spec{Name: "Initial", Kind: stmt.KindInitial, Column: column, Value: operand(value)})
+}
+
 // Returning stores in dest the value that column has after an update or an
 // insert, or had before a delete. dest is meaningful only if the call succeeds.
 // On MySQL, which has no RETURNING, the write then takes a transaction.
@@ -43,7 +49,7 @@ func Add(column string, delta any) Clause {
 // If the value does not fit dest, the call fails. Where the write had already
 // committed, that failure matches [ErrUnknownOutcome].
 func Returning[T any](column string, dest *T) Clause {
-	s := stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: column, Value: dest}
+	s := stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: column, Value: dest, Public: true}
 	if dest == nil {
 		s.Err = errors.New("the destination is nil")
 	} else if limit.Endless(reflect.TypeFor[T]()) {

@@ -3,6 +3,7 @@ package rowlatch
 import (
 	"context"
 
+	"github.com/rowlatch/rowlatch/internal/apply"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
@@ -43,15 +44,28 @@ type Key []any
 // ctx ends or the connection fails while the statement is under way, the error
 // matches [ErrUnknownOutcome].
 func (t Table) Update(ctx context.Context, db *DB, key any, clauses ...Clause) error {
-	p := write.Plan(db.handle(), t, "Update", stmt.UpdateClauses, clauses)
-	return write.Update(p, key).Do(ctx, db.handle(), "update")
+	return apply.Do(ctx, db.handle(), t.update(db.handle(), key, clauses), "update")
+}
+
+// Upsert is [Table.Update] for a row that is made first if it is missing, such as a counter
+// for each user. The guards and the changes then apply to the new row, and a refusal leaves none.
+//
+// A new row has the key, the [Initial] values, the values that an [Equal] in the scope requires,
+// and the table's defaults. A column that has none of those starts at 0 if [Add] changes it,
+// and at what [Set] gives it if it cannot be NULL. If the key belongs to a row outside
+// the scope, or another unique key is taken, the error is [ErrExists].
+//
+// Simultaneous first uses do not deadlock, with one exception on MySQL: when one that others
+// are waiting for is rolled back. Outside a transaction that is retried, and in
+// one the error is reported by [IsRetryable].
+func (t Table) Upsert(ctx context.Context, db *DB, key any, clauses ...Clause) error {
+	return apply.Do(ctx, db.handle(), t.upsert(db.handle(), key, clauses), "upsert")
 }
 
 // Delete removes the row with the given key if every guard passes. It reports
 // errors as [Table.Update] does.
 func (t Table) Delete(ctx context.Context, db *DB, key any, clauses ...Clause) error {
-	p := write.Plan(db.handle(), t, "Delete", stmt.DeleteClauses, clauses)
-	return write.Delete(p, key).Do(ctx, db.handle(), "delete")
+	return apply.Do(ctx, db.handle(), t.delete(db.handle(), key, clauses), "delete")
 }
 
 // Insert adds a row with the columns that [Set] gives. It also takes
@@ -65,8 +79,7 @@ func (t Table) Delete(ctx context.Context, db *DB, key any, clauses ...Clause) e
 // transaction usable. On MySQL, Returning needs a unique key that the clauses
 // set, that is AUTO_INCREMENT, or that has an expression as its default.
 func (t Table) Insert(ctx context.Context, db *DB, clauses ...Clause) error {
-	p := write.Plan(db.handle(), t, "Insert", stmt.InsertClauses, clauses)
-	return write.Insert(p).Do(ctx, db.handle(), "insert")
+	return apply.Do(ctx, db.handle(), t.insert(db.handle(), nil, clauses), "insert")
 }
 
 // UpdateAll changes, in one statement, the rows that pass every guard, and

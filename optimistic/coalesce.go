@@ -69,7 +69,7 @@ func (s *Store[T]) updateInBatch(ctx context.Context, r *request, id rowKey, fn 
 	defer m.Leave() // fn may not return
 	if opened != nil {
 		b := &batch[T]{Batch: opened, store: s, request: *r}
-		b.request.plan = r.plan.With()
+		b.request.plan, b.request.out = r.plan.With(), new(conn.Outcome)
 		b.request.plan.Subject = &b.request.row
 		b.request.row.Values = rowmap.Clone(r.row.Values).([]any) // the caller may leave, and reuse its key
 		go b.run()
@@ -82,9 +82,9 @@ func (s *Store[T]) updateInBatch(ctx context.Context, r *request, id rowKey, fn 
 			}
 			var result step[T]
 			if o.locked {
-				conn.Holding(func() { result = apply(r, o, fn) })
+				conn.Holding(func() { result = take(r, o, fn) })
 			} else {
-				result = apply(r, o, fn)
+				result = take(r, o, fn)
 			}
 			if ctx.Err() == nil {
 				c.steps <- result
@@ -101,8 +101,8 @@ func (s *Store[T]) updateInBatch(ctx context.Context, r *request, id rowKey, fn 
 	return c.row, c.err
 }
 
-// apply runs fn on a copy of the offer.
-func apply[T any](r *request, o offer[T], fn func(*T) error) step[T] {
+// take runs fn on a copy of the offer.
+func take[T any](r *request, o offer[T], fn func(*T) error) step[T] {
 	row := new(T)
 	before, after := fields(o.state), fields(row)
 	r.copy(after, before)

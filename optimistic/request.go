@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/rowlatch/rowlatch/internal/apply"
 	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -28,6 +29,7 @@ type request struct {
 	db   *conn.Handle // as the caller gave it
 	plan *stmt.Plan
 	row  stmt.RowID
+	out  *conn.Outcome
 }
 
 // final carries an error that is the call's result whatever it wraps, such as that of the caller's function.
@@ -112,9 +114,18 @@ func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Valu
 		guards.Columns(b)
 		targets = guards.Targets(targets...)
 	}
-	q := p.Where(p.From(b), r.row).SQL(p.Dialect.Locks[lock]).Query()
-	q.Lookup = shared
-	rows, err := h.Read(ctx, q, conn.Into(targets...))
+	alone := func() (int64, error) {
+		q := p.Where(p.From(b), r.row).SQL(p.Dialect.Locks[lock]).Query()
+		q.Lookup = shared
+		return h.Read(ctx, q, conn.Into(targets...))
+	}
+	var rows int64
+	var err error
+	if shared && guards == nil && r.selects.Err == nil && h.IsGrouped() {
+		rows, err = apply.Lookup{Plan: p, Row: r.row, Select: r.selects.SQL, Width: n, Each: conn.Into(targets...)}.Run(ctx, h, r.out, alone)
+	} else {
+		rows, err = alone()
+	}
 	if err != nil {
 		return nil, r.row.Wrap(err)
 	}

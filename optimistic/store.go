@@ -157,7 +157,13 @@ func (s *Store[T]) request(db *rowlatch.DB, op string, accept stmt.Kind, clauses
 
 // report runs fn as the operation name, for the observer.
 func (r *request) report(ctx context.Context, name string, out *conn.Outcome, fn func(context.Context) error) error {
-	return r.db.Report(ctx, conn.Operation{Name: name, Table: r.name}, out, fn)
+	if r.out = out; out == nil {
+		r.out = &conn.Outcome{Attempts: 1}
+	}
+	if r.db.IsGrouped() {
+		r.out.Group = 1
+	}
+	return r.db.Report(ctx, conn.Operation{Name: name, Table: r.name}, r.out, fn)
 }
 
 // lockIn returns the lock for a read on h that leads to a write. In a

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/apply"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -82,7 +83,7 @@ func (r *request) send(ctx context.Context, h *conn.Handle, dst reflect.Value, b
 	}
 	op := build(p)
 	op.Internal = len(r.plan.Returning) == 0
-	if err := op.Run(ctx, h); err != nil || op.Vanished {
+	if err := apply.Run(ctx, h, op, r.out); err != nil || op.Vanished {
 		return err
 	}
 	for i, c := range back {

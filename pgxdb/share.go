@@ -3,12 +3,10 @@ package pgxdb
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -28,18 +26,16 @@ import (
 const maxLookups, maxRounds = 32, 3
 
 type lookup struct {
-	conn.Statement
+	stmt.Query
+	group.Scan
 	res conn.Result
-
-	mu       sync.Mutex // held while a row is scanned
-	returned bool       // its caller has, so its targets must be left alone
 }
 
 type lookupRequest = group.Request[string, *lookup]
 
 // share runs s, with others if they are waiting too. The caller that opens a batch gets its connection.
 func (p pool) share(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	l := &lookup{Statement: s}
+	l := &lookup{Query: s.Query, Scan: group.Scan{Each: s.Each}}
 	r, b := p.lookups.Submit(ctx, s.SQL, 1, l)
 	if b != nil {
 		c, err := p.acquireFor(ctx, b)
@@ -54,9 +50,7 @@ func (p pool) share(ctx context.Context, s conn.Statement) (conn.Result, error) 
 		go sendLookups(b, batch, c)
 	}
 	err := r.Wait()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.returned = true; err == nil {
+	if l.Close(); err == nil {
 		return l.res, nil
 	}
 	return conn.Result{}, cmp.Or(ctx.Err(), err) // a read has no outcome to be unsure of
@@ -88,7 +82,7 @@ func sendLookups(b *group.Batch[string, *lookup], batch []*lookupRequest, c *pgx
 		for _, r := range batch {
 			l, q := r.Value, forServer(r.Value.Query)
 			pipeline.Queue(q.SQL, q.Args...).Query(func(rows pgx.Rows) (err error) {
-				if l.res, err = conn.Drain(rows, l.scan); err == nil {
+				if l.res, err = conn.Drain(rows, l.Scan.Row); err == nil {
 					answered++
 				}
 				return err
@@ -105,23 +99,6 @@ func sendLookups(b *group.Batch[string, *lookup], batch []*lookupRequest, c *pgx
 		batch[0].Finish(group.ErrEjected)
 		batch = batch[1:]
 	}
-}
-
-var errScanPanicked = errors.New("a Scanner panicked")
-
-// scan keeps a panic from unwinding through pgx, which would cost the connection.
-func (l *lookup) scan(row conn.Row) (err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	defer func() {
-		if recover() != nil {
-			err = errScanPanicked
-		}
-	}()
-	if l.returned {
-		return nil
-	}
-	return l.Each(row)
 }
 
 // borrowed reports whether a caller that has left could change arg while it is being sent.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/apply"
 	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/errs"
@@ -22,16 +23,28 @@ import (
 // commits after Transition has failed.
 func (m *Machine[S]) Transition(ctx context.Context, db *rowlatch.DB, key any, to S, clauses ...rowlatch.Clause) error {
 	h := (*conn.Handle)(db)
+	return apply.Do(ctx, h, m.transition(h, key, to, clauses), "statemachine.transition")
+}
+
+// TransitionOp declares a [Machine.Transition], for [rowlatch.Apply].
+func (m *Machine[S]) TransitionOp(key any, to S, clauses ...rowlatch.Clause) rowlatch.Op {
+	return rowlatch.Op(apply.Declare(key, clauses, func(h *conn.Handle, key any, clauses []rowlatch.Clause) *write.Op {
+		return m.transition(h, key, to, clauses)
+	}))
+}
+
+func (m *Machine[S]) transition(h *conn.Handle, key any, to S, clauses []rowlatch.Clause) *write.Op {
 	mv, err := m.newMove(h, "Transition", stmt.UpdateClauses, to, clauses)
 	if err != nil {
-		return err
+		return &write.Op{Err: err}
 	}
-	const name = "statemachine.transition"
 	op := write.Update(mv.plan, key)
-	if !m.history || op.Err != nil {
-		return op.Do(ctx, h, name)
+	if m.history {
+		op.Recorded = func(ctx context.Context, tx *conn.Handle, update *write.Op) error {
+			return (&move[S]{Machine: m, to: to, plan: update.Plan()}).one(ctx, tx, update)
+		}
 	}
-	return mv.together(ctx, h, name, func(ctx context.Context, tx *conn.Handle) error { return mv.one(ctx, tx, op) })
+	return op
 }
 
 // TransitionAll moves to the state to every row that has an edge to it and

@@ -110,7 +110,7 @@ func (s mysqlSession) describe(ctx context.Context, h *conn.Handle, database, ta
 			t.System = append(t.System, mysqlColumn{name: name, kind: "timestamp(6)", extra: "stored generated"}.column(t.Dialect))
 		}
 	}
-	if !sees {
+	if t.Constraints = parseConstraints(t, showCreate(ctx, h, database, table)); !sees {
 		t.Unseen = shape.NoGrant
 	}
 	return t, readTriggers(ctx, h, t, database, table)

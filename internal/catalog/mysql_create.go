@@ -16,11 +16,21 @@ import (
 // no snapshot. It returns nil where that does not tell: for a view, for an account with grants
 // on single columns, and in ANSI mode.
 func describeQuietly(ctx context.Context, h *conn.Handle, database, table string) *shape.Table {
+	definition := showCreate(ctx, h, database, table)
+	t := parseTable(h.Dialect(), table, definition)
+	if t != nil {
+		t.Constraints = parseConstraints(t, definition)
+	}
+	return t
+}
+
+// showCreate returns a table's definition, or nothing if the server will not give it.
+func showCreate(ctx context.Context, h *conn.Handle, database, table string) string {
 	var unused, definition string
 	if _, err := h.Read(ctx, stmt.Text("SHOW CREATE TABLE "+h.Dialect().Quote(database, table)), conn.Into(&unused, &definition)); err != nil {
-		return nil
+		return ""
 	}
-	return parseTable(h.Dialect(), table, definition)
+	return definition
 }
 
 var (

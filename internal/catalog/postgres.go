@@ -76,6 +76,7 @@ type postgresTable struct {
 	Policies                                []string
 	Columns                                 []postgresColumn
 	Indexes                                 []shape.Index
+	Constraints                             postgresConstraints
 	Triggers                                []struct {
 		Name, Source string
 		Own, Enabled bool
@@ -120,6 +121,7 @@ const postgresQuery = `SELECT json_build_object(
 				FROM generate_subscripts(i.indcollation, 1) n LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[n]) END,
 			'Partial', i.indrelid <> c.oid OR NOT i.indisvalid OR NOT i.indisunique OR i.indpred IS NOT NULL)
 		FROM pg_index i WHERE i.indrelid = ANY (family) AND (i.indisunique OR i.indisexclusion) ORDER BY i.indexrelid),
+	'Constraints', ` + postgresConstraintsSQL + `,
 	'Triggers', ARRAY(SELECT json_build_object('Name', g.tgname, 'Own', g.tgrelid = c.oid, 'Type', g.tgtype, 'Enabled', g.tgenabled <> 'D',
 			'Source', CASE WHEN g.tgrelid = c.oid THEN (SELECT p.prosrc FROM pg_proc p WHERE p.oid = g.tgfoid) END)
 		FROM pg_trigger g WHERE g.tgrelid = ANY (family) AND NOT g.tgisinternal AND (g.tgrelid = c.oid OR g.tgparentid = 0) ORDER BY g.oid),
@@ -180,6 +182,7 @@ func (found *postgresTable) table(d *dialect.Dialect, zone *time.Location) *shap
 			t.System = append(t.System, c.column(d, zone))
 		}
 	}
+	found.Constraints.describe(t)
 	const anything = shape.Alters | shape.Follows | shape.Skips
 	for _, g := range found.Triggers {
 		trigger := shape.Trigger{Name: g.Name, Own: g.Own, Source: g.Source}

@@ -80,6 +80,12 @@ func (s sqliteTable) describe(ctx context.Context, h *conn.Handle) (*shape.Table
 	if err != nil {
 		return nil, err
 	}
+	q = stmt.Text("SELECT 1 FROM " + s.objects() + " WHERE type = 'table' AND sql LIKE '%INITIALLY%DEFERRED%' LIMIT 1")
+	if n, err := h.Read(ctx, q, conn.Into(new(int64))); err != nil {
+		return nil, err
+	} else if n > 0 {
+		t.Deferral = shape.Untestable
+	}
 	if ownConflicts.MatchString(own) {
 		t.Pin.Hint = "OR ABORT "
 	}
@@ -109,7 +115,7 @@ func (s sqliteTable) readColumns(ctx context.Context, h *conn.Handle, t *shape.T
 	_, err = h.Read(ctx, q, func(r conn.Row) error {
 		c, inKey := &shape.Column{Dialect: s.dialect, Scale: shape.Unscaled}, false
 		err := r.Scan(&c.Name, &c.Type, &c.Nullable, &c.Default, &inKey, &c.Generated)
-		c.HasDefault, c.Fresh = c.Default != "", strings.Contains(strings.ToLower(c.Default), "randomblob(")
+		c.HasDefault, c.Fresh = c.Default != "" && !strings.EqualFold(c.Default, "NULL"), strings.Contains(strings.ToLower(c.Default), "randomblob(")
 		c.Comment = sqliteComment(definition, s.dialect, c.Name)
 		classifySQLite(c)
 		c.Document = regexp.MustCompile(`(?i)json_valid\(\W?` + regexp.QuoteMeta(c.Name) + `\W`).MatchString(definition)

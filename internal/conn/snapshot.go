@@ -90,6 +90,11 @@ func (h *Handle) snapshot() *snapshot {
 	return Part[snapshot](h.tx.State())
 }
 
+// LocksGaps reports whether h is a transaction in which to look for a missing row may lock the gap where it would be.
+func (h *Handle) LocksGaps() bool {
+	return h.tx != nil && h.dialect.WritesPastSnapshot && (h.tx.level == sql.LevelDefault || h.tx.level >= sql.LevelRepeatableRead)
+}
+
 // locked calls fn under s.mu.
 func (s *snapshot) locked(fn func()) {
 	s.mu.Lock()

@@ -121,6 +121,8 @@ var (
 	Conflict = Codes{[]string{"40001", "40P01"}, []int{1213, 1020, 3101}, []int{sqliteBusy, sqliteLocked}}
 	// Duplicate: a unique key was violated.
 	Duplicate = Codes{[]string{"23505", "23P01"}, []int{1062, 1586}, []int{1555, 2067}}
+	// ManyRows: a subquery gave several values where one was wanted.
+	ManyRows = Codes{mysql: []int{1242}}
 	// BadValue: a value does not suit its column or its operator.
 	BadValue = Codes{postgres: []string{"22"}}
 	// Unsuited: a statement does not suit its table, whatever its values.

@@ -37,6 +37,8 @@ type Dialect struct {
 	AssignsInOrder bool // an assignment in SET sees those to its left
 	TriggersSkip   bool // a trigger can drop a write without an error
 	BulkSelect     bool // INSERT ... SELECT can lock out all other inserts while it waits
+	WritesInWith   bool // a WITH can hold writes
+	LocksInUnion   bool // a part of a UNION can lock its rows
 	CountsChanges  bool // a row that a write leaves as it was may not be counted
 
 	RowLocks            bool // without them, a transaction locks the whole database and is serializable
@@ -60,6 +62,8 @@ type Dialect struct {
 	Clock       string // the start of the statement in microseconds since 1970
 	Timestamp   string // the same moment, for a time column of rowlatch's own
 	Micros      string // such a column {c} in microseconds since 1970
+	ForceIndex  string // follows a table, to make a statement use its index {c}
+	BoundWaits  string // limits each wait for a lock to {v} milliseconds, until the transaction ends
 	PacketLimit string // the most bytes in a statement, where to pass that costs the connection
 	ReadOnly    string // true on a standby or a replica, even for an account that may write there
 

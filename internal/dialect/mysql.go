@@ -12,11 +12,13 @@ var MySQL = &Dialect{
 	ID: 2, Name: "MySQL",
 	names: names{QuoteMark: "`", maxRunes: 64, foldsColumns: true},
 
-	TextAsBytes: true, UpdateLimit: true, AssignsInOrder: true, BulkSelect: true, CountsChanges: true, RowLocks: true, WritesPastSnapshot: true,
+	TextAsBytes: true, UpdateLimit: true, AssignsInOrder: true, BulkSelect: true, LocksInUnion: true, CountsChanges: true, RowLocks: true, WritesPastSnapshot: true,
 
 	Now: "NOW(6)", TimeColumn: "{c}", Interval: " + INTERVAL {v} MICROSECOND",
 	SameZone: "TIMESTAMPDIFF(MINUTE, FROM_UNIXTIME({v}), {v}) = 0",
 	Dual:     " FROM DUAL",
+
+	ForceIndex: " FORCE INDEX ({c})",
 
 	Clock:     mysqlClock,
 	Timestamp: "UTC_TIMESTAMP(6)",

@@ -11,7 +11,7 @@ var Postgres = &Dialect{
 	names: names{QuoteMark: `"`, maxBytes: 63},
 
 	NumberedArgs: true, TypedArgs: true, Arrays: true, TriggersSkip: true, Returning: true, OnConflict: true, RowLocks: true, ErrorsAbort: true,
-	SharedAdvisoryLocks: true, TxAdvisoryLocks: true, Notifications: true,
+	SharedAdvisoryLocks: true, TxAdvisoryLocks: true, Notifications: true, WritesInWith: true,
 
 	Now: "statement_timestamp()", TimeColumn: "{c}", Interval: " + {v}::bigint * interval '1 microsecond'",
 
@@ -19,6 +19,8 @@ var Postgres = &Dialect{
 	Timestamp: "statement_timestamp()",
 	Micros:    "(extract(epoch FROM {c}) * 1000000)::bigint",
 	ReadOnly:  "pg_is_in_recovery()",
+
+	BoundWaits: "SELECT set_config('lock_timeout', {v}::text, true)",
 
 	CancelsStandbyWait: true, recognise: recognisePostgres,
 	Probes: []Probe{

@@ -180,7 +180,7 @@ func reduce(v any) (any, error) {
 		}
 	}
 	switch v.(type) {
-	case nil, int64, uint64, float32, float64, bool, string, []byte, time.Time, time.Duration:
+	case nil, int64, uint64, float32, float64, bool, string, []byte, octets, time.Time, time.Duration:
 		return v, nil
 	}
 	r := reflect.ValueOf(v)

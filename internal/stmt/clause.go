@@ -73,6 +73,7 @@ const (
 	KindOrder                      // sorts by Column
 	KindLimit                      // Value is the most rows, an int
 	KindOption                     // Value means something to one package
+	KindInitial                    // Column = Value in a row that an upsert makes
 )
 
 // The kinds of clause that operations accept.
@@ -81,6 +82,7 @@ const (
 	Tests   = KindGuard | KindExternal | KindScope // any statement on existing rows takes these
 
 	UpdateClauses    = Changes | Tests | KindReturning
+	UpsertClauses    = UpdateClauses | KindInitial
 	UpdateAllClauses = Changes | Tests | KindOrder | KindLimit
 	DeleteClauses    = KindStamp | Tests | KindReturning
 	InsertClauses    = KindSet | KindStamp | KindExternal | KindReturning
@@ -124,14 +126,17 @@ type Spec struct {
 	Desc bool
 	// Listed has a KindReturning read a PostgreSQL array as JSON: see [Builder.Selected].
 	Listed bool
+	// Public is set for a KindReturning whose destination is a user's.
+	Public bool
 
 	Column string
 	Value  any // a bound value, or an [Expr]
 	Values []any
 	Of     []*Spec
 
-	depth, size int // of the tree under Of
-	listed      int // the Values in it, and its own
+	depth, size int   // of the tree under Of
+	listed      int   // the Values in it, and its own
+	original    *Spec // see [Plan.Detach]
 
 	// Refuse returns the error for a guard or stamp that did not pass.
 	Refuse   func(Refusal) error

@@ -117,6 +117,9 @@ func clocked(s *Spec) bool {
 // ScopeColumns returns the columns that decide whether a row is within the scope.
 func (t *Table) ScopeColumns() []string { return t.tested(nil, t.Scope) }
 
+// Tested returns the columns that the scope and the guards read.
+func (p *Plan) Tested() []string { return p.tested(p.ScopeColumns(), p.Guards) }
+
 // tested appends to columns those that conditions read.
 func (t *Table) tested(columns []string, conditions []*Spec) []string {
 	for _, s := range conditions {

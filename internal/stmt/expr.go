@@ -21,6 +21,12 @@ type Expr struct {
 	size   int // of the tree under terms
 }
 
+// Later is a value for a time column of rowlatch's own: the server's clock plus this much.
+type Later time.Duration
+
+// Parts returns the column that e starts from, which is empty for the time, and what is added to it.
+func (e Expr) Parts() (column string, terms []any) { return e.column, e.terms }
+
 // Now is the server's time.
 func Now() Expr { return Expr{now: true} }
 
@@ -85,6 +91,9 @@ func isTime(v any) bool {
 
 // value appends an [Expr], or binds any other value, to be stored in c or compared with it.
 func (b *Builder) value(c *shape.Column, v any, use shape.Use) *Builder {
+	if d, ok := v.(Later); ok {
+		return b.SQL(b.Dialect.Clock + " + ").Arg(time.Duration(d).Microseconds())
+	}
 	e, ok := v.(Expr)
 	if !ok {
 		bound := b.bind(c, v, use)

@@ -67,7 +67,7 @@ func (p *Plan) pinned(b *Builder, c *shape.Column, value func()) {
 // NeedsZone reports whether p is right only if the session's time zone is the driver's.
 func (p *Plan) NeedsZone() bool {
 	if !p.clocked || p.Dialect.SameZone == "" {
-		return false
+		return p.Zoned
 	}
 	return slices.ContainsFunc(slices.Concat(p.Scope, p.Guards), clocked) || slices.ContainsFunc(p.Changes, func(s *Spec) bool {
 		c := p.Shape.Column(s.Column)

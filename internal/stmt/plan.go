@@ -26,6 +26,10 @@ type Plan struct {
 	Wide *Plan
 	// Inserted is set if keys are the values that an insert was given.
 	Inserted bool
+	// Claims, if set, is a column that the account may update. An insert then locks a duplicate for that.
+	Claims string
+	// Zoned is set if the statements are to test the session's time zone, whatever the clauses.
+	Zoned bool
 	// Alone is set if the call is in no transaction of its caller's, which an error could cost.
 	Alone bool
 	// Subject is the row that the call is about, if there is one, for its errors.
@@ -35,6 +39,7 @@ type Plan struct {
 	Guards    []*Spec // guards and stamps, by rank
 	External  []*Spec
 	Returning []*Spec
+	Initial   []*Spec
 	Order     []*Spec
 	Options   []*Spec
 	Bump      *Spec // an add with RoleVersion, in place of the usual 1
@@ -89,6 +94,8 @@ func (p *Plan) add(s *Spec) error {
 		p.Scope, p.Scoped = slices.Concat(p.Scope, s.Of), true
 	case KindReturning:
 		p.Returning = append(p.Returning, s)
+	case KindInitial:
+		p.Initial = append(p.Initial, s)
 	case KindOrder:
 		p.Order = append(p.Order, s)
 	case KindOption:

@@ -74,24 +74,49 @@ func (p *Plan) Delete(row *RowID) Query {
 
 // Insert adds a row, at version 1 unless [Plan.First] is set. If quiet, a duplicate affects no row and is no error.
 func (p *Plan) Insert(quiet bool) Query {
-	sets := slices.Clip(p.Changes)
-	if p.Version != "" {
-		sets = append(sets, cmp.Or(p.First, &Spec{Role: RoleVersion, Value: int64(1)}))
-	}
+	sets := p.Sets()
 	if len(sets) == 0 {
 		return Query{Err: errors.New("an Insert needs a Set clause")}
 	}
-	b := p.table(p.verb("INSERT ", quiet).SQL("INTO ")).SQL(" (")
+	b := p.into(p.verb("INSERT ", quiet), sets)
+	if len(p.External) == 0 && p.Dialect.BulkSelect {
+		p.values(b.SQL(" VALUES ("), sets, true).SQL(")")
+	} else {
+		p.values(b.SQL(" SELECT "), sets, false).SQL(p.Dialect.Dual)
+		b.loose = true // a column that is left out may need a value
+		p.Unscoped().Where(b, RowID{}, p.External)
+	}
+	if quiet {
+		b.SQL(" ON CONFLICT DO NOTHING")
+	} else if p.Claims != "" {
+		p.claim(b)
+	}
+	return p.guarded(b, nil, shape.Insert)
+}
+
+// Sets returns what an insert stores, with the version.
+func (p *Plan) Sets() []*Spec {
+	if p.Version == "" {
+		return p.Changes
+	}
+	return append(slices.Clip(p.Changes), cmp.Or(p.First, &Spec{Role: RoleVersion, Value: int64(1)}))
+}
+
+// into appends the table of an insert, and the columns of sets.
+func (p *Plan) into(b *Builder, sets []*Spec) *Builder {
+	p.table(b.SQL("INTO ")).SQL(" (")
 	for i, s := range sets {
 		b.Sep(i, ", ").Name(p.column(s))
 	}
-	// An integer carries the pin best, since it has no character set.
-	carrier := max(slices.IndexFunc(sets, func(s *Spec) bool { c := p.Shape.Column(p.column(s)); return c != nil && c.Class == shape.Integer }), 0)
-	before, after := ") VALUES (", ")"
-	if len(p.External) > 0 || !p.Dialect.BulkSelect {
-		before, after, carrier = ") SELECT ", p.Dialect.Dual, -1
+	return b.SQL(")")
+}
+
+// values appends those of sets. If pin is set, one of them carries the pin.
+func (p *Plan) values(b *Builder, sets []*Spec, pin bool) *Builder {
+	carrier := -1
+	if pin { // an integer carries it best, since it has no character set
+		carrier = max(slices.IndexFunc(sets, func(s *Spec) bool { c := p.Shape.Column(p.column(s)); return c != nil && c.Class == shape.Integer }), 0)
 	}
-	b.SQL(before)
 	for i, s := range sets {
 		if e, ok := s.Value.(Expr); ok && !e.now {
 			b.Fail(fmt.Errorf("Set(%s): Col does not apply to Insert", errs.Show(s.Column)))
@@ -103,19 +128,12 @@ func (p *Plan) Insert(quiet bool) Query {
 			value()
 		}
 	}
-	if b.SQL(after); carrier < 0 {
-		b.loose = true // a column that is left out may need a value
-		p.Unscoped().Where(b, RowID{}, p.External)
-	}
-	if quiet {
-		b.SQL(" ON CONFLICT DO NOTHING")
-	}
-	return p.guarded(b, nil, shape.Insert)
+	return b
 }
 
 // ReadBack selects the Returning columns of a row within the scope, which this transaction has locked.
 func (p *Plan) ReadBack(row RowID) Query {
-	return p.Where(p.From(p.returned(p.New().SQL("SELECT "))), row).SQL(ReadLock(p.Dialect)).Query()
+	return p.Where(p.From(p.Returned(p.New().SQL("SELECT "))), row).SQL(ReadLock(p.Dialect)).Query()
 }
 
 // Returns reports whether a write of kind e can return columns.
@@ -127,7 +145,8 @@ func (p *Plan) Returns(e shape.Event) bool {
 	return !p.Shape.NoReturning && p.Effects(e)&ruled != ruled
 }
 
-func (p *Plan) returned(b *Builder) *Builder {
+// Returned appends the Returning columns.
+func (p *Plan) Returned(b *Builder) *Builder {
 	for i, s := range p.Returning {
 		b.Sep(i, ", ").Selected(b.shape.Column(s.Column), s.Column, reflect.TypeOf(s.Value), s.Listed)
 	}
@@ -150,7 +169,7 @@ func (p *Plan) guarded(b *Builder, row *RowID, e shape.Event) Query {
 		b.column(s.Column)
 	}
 	if len(p.Returning) > 0 && p.Returns(e) {
-		p.returned(b.SQL(" RETURNING "))
+		p.Returned(b.SQL(" RETURNING "))
 	}
 	q := b.Query()
 	q.Row, q.Guards = row, p.External

@@ -18,7 +18,7 @@ import (
 // first, since what runs in place of a write does not test its guards again after a wait.
 func (o *Op) checked(ctx context.Context, tx *conn.Handle) error {
 	p, effects := o.plan, o.plan.Effects(o.event)
-	lock := o.lock()
+	lock := o.Lock()
 	if o.event == shape.Delete && p.Shape.RowSecurity && effects == 0 && !o.readsBack() {
 		lock = dialect.NoLock // which would need a policy for updates, and here the count is true
 	}

@@ -28,11 +28,7 @@ type insertion struct {
 }
 
 func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
-	p := o.plan.With()
-	p.Inserted = true
-	if p.Version != "" && p.First == nil {
-		p.First = FirstVersion(p, MaxFirst)
-	}
+	p := Versioned(o.plan)
 	in := &insertion{Op: *o, effects: p.Effects(shape.Insert)}
 	in.plan = p
 	in.Row = keyOf(p, p.Key, 0)
@@ -135,6 +131,7 @@ func (in *insertion) send(ctx context.Context, h *conn.Handle) (result, error) {
 	p := in.plan
 	res, err := in.write(ctx, h)
 	switch {
+	case p.Claims != "" && dialect.ManyRows.Has(err):
 	case dialect.Duplicate.Has(err) && (!h.InTx() || !p.Dialect.ErrorsAbort) && in.ownDuplicate(ctx, h, err):
 	case err != nil || res.Rows > 0:
 		return res, p.Wrap(undone(ctx, h, res.Result, err))

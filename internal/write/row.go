@@ -113,7 +113,8 @@ func (o *Op) guarded(ctx context.Context, h *conn.Handle) error {
 	return o.together(ctx, h, o.locked)
 }
 
-func (o *Op) lock() dialect.LockMode {
+// Lock returns the weakest lock that protects o.
+func (o *Op) Lock() dialect.LockMode {
 	if o.event == shape.Delete {
 		return dialect.LockDelete
 	}
@@ -121,7 +122,7 @@ func (o *Op) lock() dialect.LockMode {
 }
 
 func (o *Op) locked(ctx context.Context, tx *conn.Handle) error {
-	if err := o.explain(ctx, tx, o.lock()); err != nil {
+	if err := o.explain(ctx, tx, o.Lock()); err != nil {
 		return err
 	}
 	if written, err := o.send(ctx, tx); written || err != nil {
@@ -133,7 +134,7 @@ func (o *Op) locked(ctx context.Context, tx *conn.Handle) error {
 // uncounted judges a write that counted no row although the row was locked and its guards passed.
 func (o *Op) uncounted(ctx context.Context, tx *conn.Handle) error {
 	// A guard on the time can have lapsed since it was tested.
-	if err := o.explain(ctx, tx, o.lock()); err != nil {
+	if err := o.explain(ctx, tx, o.Lock()); err != nil {
 		return err
 	}
 	if o.plan.Dialect.CountsChanges && o.plan.Version == "" && o.event == shape.Update {

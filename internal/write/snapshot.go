@@ -65,7 +65,7 @@ func (o *Op) checkSnapshot(ctx context.Context, h *conn.Handle) error {
 	}
 	stale := h.Peek(ctx, func() error { return CompareSnapshot(ctx, h, o.plan, []stmt.RowID{o.Row}, dialect.LockUpdate) })
 	if stale != nil && h.Err() == nil && conn.IsRetryable(stale) {
-		if err := o.explain(ctx, h, o.lock()); err != nil {
+		if err := o.explain(ctx, h, o.Lock()); err != nil {
 			return err
 		}
 	}

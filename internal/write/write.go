@@ -1,7 +1,7 @@
 // Package write runs a plan and explains a refusal, for the root package and for
 // every mechanism that writes to a user's table.
 //
-// [Update], [Delete], [Insert] and [UpdateAll] each build an [Op], and send
+// [Update], [Upsert], [Delete], [Insert] and [UpdateAll] each build an [Op], and send
 // nothing. On a plain table an Op is one statement, unless the server refuses it or
 // cannot return columns from a write. Where the table's row count cannot be trusted,
 // the write runs in a transaction or a savepoint, is checked, and is undone unless it
@@ -56,6 +56,10 @@ type Op struct {
 	Internal bool
 	// Vanished is set if an Internal update has moved its row out of a view, and so read no columns.
 	Vanished bool
+	// Creates is set for an [Upsert].
+	Creates bool
+	// Recorded, if set, runs an Op like this one together with writes of a mechanism's own. See [Op.Step].
+	Recorded func(ctx context.Context, tx *conn.Handle, o *Op) error
 
 	plan     *stmt.Plan
 	event    shape.Event
@@ -81,12 +85,23 @@ func (o *Op) Do(ctx context.Context, h *conn.Handle, name string) error {
 		return o.Err
 	}
 	var out conn.Outcome
-	return h.Report(ctx, conn.Operation{Name: name, Table: o.plan.String()}, &out, func(ctx context.Context) error {
-		return conn.Retry(ctx, h, &out, func() error {
-			if err := o.plan.Ready(); err != nil {
+	return h.Report(ctx, conn.Operation{Name: name, Table: o.plan.String()}, &out, func(ctx context.Context) error { return o.Alone(ctx, h, &out) })
+}
+
+// Alone runs o as all of an operation that its caller reports.
+func (o *Op) Alone(ctx context.Context, h *conn.Handle, out *conn.Outcome) error {
+	return conn.Retry(ctx, h, out, func() error {
+		if err := o.plan.Ready(); err != nil {
+			return err
+		}
+		return catalog.Use(ctx, h, o.plan, catalog.WriteFirst, func() error {
+			if o.Recorded == nil {
+				return o.run(ctx, h)
+			}
+			if err := Undoable(o.plan); err != nil {
 				return err
 			}
-			return catalog.Use(ctx, h, o.plan, catalog.WriteFirst, func() error { return o.run(ctx, h) })
+			return h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Attempts: 1}, o.Step)
 		})
 	})
 }
@@ -104,10 +119,7 @@ func (o *Op) run(ctx context.Context, h *conn.Handle) error {
 	if err := p.Ready(); err != nil {
 		return err
 	}
-	if o.builtFor != p.Shape {
-		o.query, o.builtFor = o.build(o), p.Shape
-	}
-	if o.query.Err != nil {
+	if !o.Fits() {
 		return p.Wrap(o.query.Err)
 	}
 	// Without transactions, only one statement on one row is all or nothing, and a read that follows may show a later write.

@@ -1,0 +1,143 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rowlatch/rowlatch/internal/catalog"
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+// alone stores all of l or none, by itself. If undone is set, h is a transaction that its caller rolls back after an error.
+func (l List) alone(ctx context.Context, h *conn.Handle, out *conn.Outcome, undone bool) error {
+	if len(l) == 0 {
+		return nil
+	}
+	if len(l) == 1 {
+		deliver := l[0].Plan().Stage()
+		if err := l[0].On(l[0].Plan(), l[0].Row).Alone(ctx, h, out); err != nil {
+			return blame(ctx, 0, err)
+		}
+		return undelivered(ctx, h, l[0].Plan().Wrap(deliver()))
+	}
+	for i, o := range l {
+		if err := o.Plan().Ready(); err != nil {
+			return failure{i, err}
+		}
+		if h.Hooked() && !h.InTx() && o.Row.Values != nil {
+			if err := h.Announce(ctx, &o.Row); err != nil {
+				return err
+			}
+		}
+	}
+	if _, err := describe(ctx, h, l, catalog.WriteFirst); err != nil {
+		return err
+	}
+	if done, err := l.chain(ctx, h, out); done {
+		return err
+	}
+	c := &call{steps: make([]step, 0, len(l))}
+	for _, o := range l {
+		c.add(o, o.Plan().With(), o.Row)
+	}
+	if err := c.transact(ctx, h, out, undone); err != nil {
+		return l.resolved(err)
+	}
+	return undelivered(ctx, h, c.deliver())
+}
+
+// undelivered is for the error, if any, of a Scanner that was given its value after the writes.
+func undelivered(ctx context.Context, h *conn.Handle, err error) error {
+	if err != nil && h.InTx() {
+		h.Tx().Abort(ctx, err)
+	} else if err != nil {
+		return errs.Unknown(err)
+	}
+	return err
+}
+
+// resolved makes the error of a guard that the book has found to fail.
+func (l List) resolved(err error) error {
+	f, _ := errors.AsType[failure](err)
+	if late, ok := errors.AsType[*stmt.Late](f.err); ok {
+		return failure{f.at, late.Resolve(l[f.at].Row)}
+	}
+	return err
+}
+
+// transact plays rounds of c alone, until one succeeds or its failure is c's own.
+func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, undone bool) error {
+	locking := c.needsLocks(h)
+	if locking {
+		server, err := h.Server(ctx)
+		if err != nil {
+			return err
+		}
+		locking = server.CheckLocks() == nil
+	}
+	if undone && !locking {
+		return (&round{tx: h}).steps(ctx, c)
+	}
+	m := manner{judging: locking && c.suitsBook(h), hoping: !h.InTx()}
+	begin := conn.InBatches
+	if pool, ok := h.Driver().(conn.Pipeliner); ok && !pool.Pipelines() { // a tracer is to see each statement
+		begin = conn.Privately
+	}
+	for {
+		r, locked := &round{manner: m}, false
+		err := begin(ctx, h, txOptions(h, 0, out), func(ctx context.Context, tx *conn.Handle) error {
+			r, locked = &round{manner: m, tx: tx, owned: !h.InTx()}, !locking
+			if r.enter(c); locking {
+				if err := r.lockInOrder(ctx, c); err != nil {
+					return err
+				}
+			}
+			locked = true
+			return r.play(ctx, r.calls)
+		})
+		next, again := r.retreat(ctx, err)
+		switch {
+		case errors.Is(err, errNothing) && h.Err() == nil:
+			return c.verdict
+		case r.tx == nil || h.Err() != nil || locked && !r.judged && !r.hoped:
+			return err
+		case again:
+			m = next
+		case !locked && !dialect.CanPass(err) && ctx.Err() == nil:
+			locking = false // the write that it is about is to meet the error, unless only the lock was denied
+		default:
+			return err
+		}
+	}
+}
+
+// needsLocks reports whether the writes of c, in their own order, could deadlock with another call's.
+func (c *call) needsLocks(h *conn.Handle) bool {
+	if !h.Dialect().RowLocks {
+		return false
+	}
+	first := slices.IndexFunc(c.steps, func(s step) bool { return !s.inserts() })
+	if first < 0 {
+		return false
+	}
+	// An insert can take a shared lock on the row that it refers to, which only PostgreSQL's updates pass.
+	passes := c.steps[first].Event() == shape.Update && h.Dialect().Locks[dialect.LockUpdate] != h.Dialect().Locks[dialect.LockDelete]
+	return first > 0 && !passes || slices.ContainsFunc(c.steps[first+1:], func(s step) bool { return !s.inserts() })
+}
+
+// suitsBook reports whether the book is to judge c alone. Several new rows are made in the order of the
+// locks. In a caller's transaction, package write has more to look at if that may have a snapshot.
+func (c *call) suitsBook(h *conn.Handle) bool {
+	upserts := 0
+	for _, s := range c.steps {
+		if s.Creates {
+			upserts++
+		}
+	}
+	return c.judgeable && !h.Hooked() && !h.MayHaveRead() && (upserts == 0 || upserts == 1 && !h.InTx())
+}

@@ -1,0 +1,135 @@
+package apply
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/rowlatch/rowlatch/internal/catalog"
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
+	"github.com/rowlatch/rowlatch/internal/shape"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
+)
+
+// call is one caller's writes, as a round sees them.
+type call struct {
+	steps []step
+	keyed bool // see [List.Keyed]
+	// judgeable is set if the book may be able to judge it, and loud if its one write may then fire triggers.
+	judgeable, loud bool
+
+	// Each round sets these anew.
+	doubtful bool  // it is likely to be refused, or to need more than its own statements
+	verdict  error // nil, or a [failure]
+	dismiss  error // if set, the round has done nothing for it, and this says where it goes next
+	company  int   // how many calls shared its commit
+}
+
+// step is one write of a call.
+type step struct {
+	*write.Op
+	plan    *stmt.Plan // for an insert, with its first version
+	id      stmt.RowID // the row that it names, by a unique key if it can; zero for an insert
+	name    rowName
+	deliver func() error
+	row     *row // in the round's book
+}
+
+// rowName stands for a row. Equal names mean one row, which may have other names too.
+type rowName struct{ schema, table, columns, text string }
+
+// describe gives each op the description of its table, and returns the account that they are tied to, if any.
+func describe(ctx context.Context, h *conn.Handle, ops List, purpose catalog.Purpose) (account string, _ error) {
+	var known []*stmt.Plan
+	for i, o := range ops {
+		p := o.Plan()
+		if at := slices.IndexFunc(known, func(k *stmt.Plan) bool { return k.Name == p.Name && k.Schema == p.Schema }); at >= 0 {
+			p.Shape, p.Account = known[at].Shape, known[at].Account
+		} else if err := catalog.Use(ctx, h, p, purpose, func() error { return nil }); err != nil {
+			return "", blame(ctx, i, err)
+		} else {
+			known, account = append(known, p), p.Account
+		}
+	}
+	return account, nil
+}
+
+// add appends o to c, to run as p on row in a transaction. p is a copy of its plan, and has been described.
+func (c *call) add(o *write.Op, p *stmt.Plan, row stmt.RowID) {
+	p.Alone, p.Sure = false, false
+	s := step{deliver: p.Stage(), Op: o.On(p, row), plan: p}
+	if o.Event() == shape.Insert {
+		s.plan = write.Versioned(p)
+	} else {
+		s.id = p.Identity(row)
+		s.name = rowName{p.Schema, p.Name, strings.Join(s.id.Columns, "\x00"), keyText(p, s.id)}
+	}
+	c.judgeable = (c.judgeable || len(c.steps) == 0) && o.Fits() && s.judgeable()
+	c.loud = c.loud || s.effects() != 0
+	c.steps = append(c.steps, s)
+	// Where a trigger cannot write to its own table, it cannot change what the book has of that table's other rows.
+	c.judgeable = c.judgeable && (!c.loud || len(c.steps) == 1 && !p.Dialect.TriggersSkip)
+}
+
+func keyText(p *stmt.Plan, row stmt.RowID) string {
+	by := stmt.Plan{Table: stmt.Table{Key: row.Columns}, Shape: p.Shape}
+	return rowkey.Text(by.Bound(row))
+}
+
+// deliver hands over the Returning columns of a call that has succeeded.
+func (c *call) deliver() error {
+	for _, s := range c.steps {
+		if err := s.deliver(); err != nil {
+			return s.plan.Wrap(err)
+		}
+	}
+	return nil
+}
+
+func (s *step) inserts() bool { return s.Event() == shape.Insert }
+
+// effects returns what triggers and rules can do to s.
+func (s *step) effects() shape.Effect {
+	if s.Creates {
+		return s.plan.Effects(shape.Update) | s.plan.Effects(shape.Insert)
+	}
+	return s.plan.Effects(s.Event())
+}
+
+// contained reports whether s, apart from triggers, bears only on its own row, or only adds one.
+func (s *step) contained() bool {
+	p, t := s.plan, s.plan.Shape
+	if t.Constraints == nil || t.Inherited || t.RowSecurity || t.Engine != "" || s.Recorded != nil || len(p.External) > 0 || !s.Sole() {
+		return false
+	}
+	linked := func(name string) bool { c := t.Column(name); return c == nil || t.Constraints.Linked[c.Name] }
+	return s.inserts() || s.Event() == shape.Update && (p.Version == "" || !linked(p.Version)) &&
+		!slices.ContainsFunc(p.Changes, func(change *stmt.Spec) bool { return linked(p.Changed(change)) })
+}
+
+// judgeable reports whether the book can stand in for the server, as far as that is known without the row.
+func (s *step) judgeable() bool {
+	p := s.plan
+	if !s.contained() || s.inserts() {
+		return s.contained()
+	}
+	return !slices.ContainsFunc(p.Changes, readsColumn) &&
+		!slices.ContainsFunc(s.id.Columns, func(name string) bool { c := p.Shape.Column(name); return !spelt(c) && !measured(c) }) &&
+		testable(p, p.Scope) && testable(p, p.Guards)
+}
+
+func readsColumn(change *stmt.Spec) bool {
+	e, ok := change.Value.(stmt.Expr)
+	column, _ := e.Parts()
+	return ok && column != ""
+}
+
+// spelt reports whether the keys in c are as a rule read as they were written.
+func spelt(c *shape.Column) bool {
+	return c != nil && slices.Contains([]shape.Class{shape.Integer, shape.Text, shape.UUID, shape.Binary, shape.Enum}, c.Class)
+}
+
+// measured reports whether a key that has been read from c finds its row again, though it may be written in other ways.
+func measured(c *shape.Column) bool { return c != nil && (c.Temporal() || c.Class == shape.Decimal) }

@@ -1,0 +1,76 @@
+package catalog
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/rowlatch/rowlatch/internal/shape"
+)
+
+// postgresConstraints is what [postgresConstraintsSQL] gives.
+type postgresConstraints struct {
+	Child, Defers, DefersOwn bool
+	// Uses has the columns that something looks at. One without a name stands for them all.
+	Uses []struct {
+		Column string
+		Kind   string // c for a check, g for a generated column, u for an index, f for a foreign key
+		Other  string // the generated column, or the table that is referred to
+	}
+}
+
+// postgresConstraintsSQL is a part of [postgresQuery]. A check that is not validated can refuse any update.
+const postgresConstraintsSQL = `json_build_object(
+	'Child', EXISTS (SELECT FROM pg_inherits h WHERE h.inhrelid = c.oid),
+	'Defers', EXISTS (SELECT FROM pg_trigger g WHERE g.tginitdeferred),
+	'DefersOwn', EXISTS (SELECT FROM pg_trigger g WHERE g.tgrelid = ANY (family) AND g.tgdeferrable AND NOT g.tgisinternal),
+	'Uses', ARRAY(SELECT DISTINCT jsonb_build_object('Column', a.attname, 'Kind', u.kind, 'Other', u.other) FROM (
+			SELECT k.conrelid, unnest(CASE WHEN k.convalidated OR k.contype = 'f' THEN k.conkey ELSE '{0}' END)::int, k.contype::text,
+				(SELECT o.relname::text FROM pg_class o WHERE o.oid = k.confrelid)
+			FROM pg_constraint k WHERE k.conrelid = ANY (family) AND k.contype IN ('c', 'f')
+			UNION ALL SELECT i.indrelid, n, 'u', NULL FROM pg_index i, unnest(i.indkey::int2[]::int[] || ARRAY(SELECT d.refobjsubid FROM pg_depend d
+				WHERE d.classid = 'pg_class'::regclass AND d.objid = i.indexrelid AND d.refobjid = i.indrelid)) n
+			WHERE i.indrelid = ANY (family) AND (i.indisunique OR i.indisexclusion) AND n <> 0
+			UNION ALL SELECT c.oid, d.refobjsubid, 'g', g.attname::text FROM pg_attribute g
+				JOIN pg_attrdef e ON e.adrelid = c.oid AND e.adnum = g.attnum
+				JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = e.oid AND d.refobjid = c.oid
+			WHERE g.attrelid = c.oid AND g.attgenerated <> ''
+			UNION ALL SELECT c.oid, g.attnum, 'c', NULL FROM pg_attribute g JOIN pg_type t ON t.oid = g.atttypid AND t.typtype = 'd' WHERE g.attrelid = c.oid
+		) u (rel, number, kind, other) LEFT JOIN pg_attribute a ON a.attrelid = u.rel AND a.attnum = u.number))`
+
+// postgresConstant matches a default that is a number.
+var postgresConstant = regexp.MustCompile(`^'?(-?\d+(?:\.\d+)?)'?(?:::(?:smallint|integer|bigint|numeric))?$`)
+
+func (found postgresConstraints) describe(t *shape.Table) {
+	switch {
+	case found.DefersOwn:
+		t.Deferral = shape.Untestable
+	case found.Defers:
+		t.Deferral = shape.Testable
+	}
+	if found.Child || t.View { // its rows have another name too
+		return
+	}
+	k := shape.NewConstraints()
+	for _, c := range t.Columns {
+		if m := postgresConstant.FindStringSubmatch(c.Default); m != nil {
+			k.Constants[c.Name] = m[1]
+		}
+		for _, use := range found.Uses {
+			switch {
+			case use.Column != c.Name && use.Column != "":
+			case use.Kind == "c" || use.Kind == "g":
+				k.Checked[c.Name] = true
+			default:
+				if k.Linked[c.Name] = true; use.Kind == "f" && !slices.Contains(k.Refers[c.Name], use.Other) {
+					k.Refers[c.Name] = append(k.Refers[c.Name], use.Other)
+				}
+			}
+		}
+	}
+	for _, use := range found.Uses {
+		if use.Kind == "g" && k.Linked[use.Other] {
+			k.Linked[use.Column] = true
+		}
+	}
+	t.Constraints = k
+}

@@ -1,0 +1,52 @@
+package stmt
+
+import (
+	"bytes"
+	"database/sql"
+	"reflect"
+	"slices"
+
+	"github.com/rowlatch/rowlatch/internal/shape"
+)
+
+// Stage has the Returning columns of p scanned aside, and returns the function that hands them to the caller.
+func (p *Plan) Stage() (deliver func() error) {
+	var deliveries []func() error
+	p.Returning = slices.Clone(p.Returning)
+	for i, s := range p.Returning {
+		if !s.Public {
+			continue
+		}
+		own, dest := *s, reflect.ValueOf(s.Value).Elem()
+		p.Returning[i] = &own
+		if scanner, ok := s.Value.(sql.Scanner); ok && !dest.IsZero() && !shape.Flat(dest.Interface()) { // it may fill what it points to
+			held := new(held)
+			own.Value, deliveries = held, append(deliveries, func() error { return scanner.Scan(held.value) })
+			continue
+		}
+		aside := reflect.New(dest.Type())
+		if dest.Kind() == reflect.Struct && shape.Flat(dest.Interface()) { // a Scanner may have settings
+			aside.Elem().Set(dest)
+		}
+		own.Value, deliveries = aside.Interface(), append(deliveries, func() error { dest.Set(aside.Elem()); return nil })
+	}
+	return func() error {
+		for _, deliver := range deliveries {
+			if err := deliver(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// held keeps a column for a Scanner.
+type held struct{ value any }
+
+func (h *held) Scan(src any) error {
+	if b, ok := src.([]byte); ok {
+		src = bytes.Clone(b)
+	}
+	h.value = src
+	return nil
+}

@@ -1,0 +1,57 @@
+package write
+
+import (
+	"context"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+// Upsert is [Update] for a row that is made first if it is missing.
+func Upsert(p *stmt.Plan, key any) *Op {
+	o := Update(p, key)
+	if o.Creates, o.attempt = true, (*Op).upsert; o.Err == nil {
+		o.Err = p.Wrap(p.Birth(o.Row).Err)
+	}
+	return o
+}
+
+// upsert looks for the row first, which spares one that exists the insert's triggers and a number of its sequence.
+// Where a look for a missing row would lock the gap that others insert into, the insert comes first.
+func (o *Op) upsert(ctx context.Context, h *conn.Handle) error {
+	if !h.LocksGaps() {
+		if err := o.writeRow(ctx, h); errs.KindOf(err) != errs.Missing {
+			return err
+		}
+	}
+	const tries = 3 // since the row that came first may be deleted
+	return o.together(ctx, h, func(ctx context.Context, tx *conn.Handle) (made error) {
+		for n := 0; n == 0 || n < tries && errs.KindOf(made) == errs.Exists; n++ {
+			made = o.Create(ctx, tx)
+			// The values for a new row may be wrong, and not be needed.
+			unneeded := h.LocksGaps() && tx.Err() == nil && ctx.Err() == nil && !dialect.CanPass(made)
+			if made != nil && errs.KindOf(made) != errs.Exists && !unneeded {
+				return made
+			}
+			if err := o.writeRow(ctx, tx); made == nil || errs.KindOf(err) != errs.Missing {
+				return err
+			}
+		}
+		return made
+	})
+}
+
+// Create inserts the row of an [Upsert] as it is before the changes. A row that is in the way is
+// locked for update, where the shared lock of a plain insert would deadlock those who then update it.
+func (o *Op) Create(ctx context.Context, tx *conn.Handle) error {
+	p := o.plan.Birth(o.Row)
+	if !p.Dialect.OnConflict {
+		if p.Claims = p.Version; len(o.plan.Changes) > 0 {
+			p.Claims = o.plan.Changed(o.plan.Changes[0])
+		}
+	}
+	insert := Insert(p)
+	return insert.Run(ctx, tx)
+}
