@@ -11,12 +11,18 @@ import (
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // alone stores all of l or none, by itself. If undone is set, h is a transaction that its caller rolls back after an error.
 func (l List) alone(ctx context.Context, h *conn.Handle, out *conn.Outcome, undone bool) error {
 	if len(l) == 0 {
 		return nil
+	}
+	// Any error could cost such a transaction, even one in looking for a table.
+	fragile := h.InTx() && h.Dialect().ErrorsAbort && !undone
+	if fragile && (len(l) == 1 || slices.ContainsFunc(l, func(o *write.Op) bool { return o.Plan().Shape == nil })) {
+		return h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error { return l.alone(ctx, tx, out, true) })
 	}
 	if len(l) == 1 {
 		deliver := l[0].Plan().Stage()

@@ -33,7 +33,7 @@ type amount struct {
 	scale int
 }
 
-var zero, one = amount{Rat: new(big.Rat)}, amount{Rat: big.NewRat(1, 1)}
+var zero = amount{Rat: new(big.Rat)}
 
 // amountOf reads a value as it is bound or scanned.
 func amountOf(v any) (amount, bool) {
@@ -88,6 +88,9 @@ func cellOf(c *shape.Column, v any) cell {
 	return cell{form: opaque}
 }
 
+// freeText has the types that take any text that is short enough. Only the server knows the labels of another.
+var freeText = []string{"text", "character varying", "character", "varchar", "char", "tinytext", "mediumtext", "longtext"}
+
 // stored returns the cell that results from setting c to v, and whether the server is sure to take v.
 func stored(c *shape.Column, v any) (_ cell, sure bool) {
 	if e, ok := v.(stmt.Expr); ok {
@@ -95,8 +98,7 @@ func stored(c *shape.Column, v any) (_ cell, sure bool) {
 		return cell{form: opaque}, len(terms) == 0 && c.Temporal()
 	}
 	bound, err := c.Bind(v, shape.Store)
-	// Only a server knows its labels, and what its character set has.
-	doubted := c.Class == shape.Text && (c.Type != "text" && !strings.Contains(c.Type, "char") || strings.ContainsRune(rowkey.Part(bound.Value), 0))
+	doubted := c.Class == shape.Text && (!slices.Contains(freeText, c.Type) || strings.ContainsRune(rowkey.Part(bound.Value), 0))
 	switch {
 	case err != nil || bound.Fit == shape.Unsure:
 		return cell{}, false

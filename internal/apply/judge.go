@@ -28,6 +28,9 @@ type change struct {
 	delta  amount // of an add that the book can follow
 }
 
+// differs reports whether the column is sure to be left with another value.
+func (ch change) differs() bool { return ch.delta.Rat != nil && ch.delta.Sign() != 0 }
+
 // hearing is the judging of one call.
 type hearing struct {
 	entries []entry // those before the step that refuses, if one does

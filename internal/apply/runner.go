@@ -163,7 +163,7 @@ func (g *runner) lock(ctx context.Context) error {
 		head := steps[slices.IndexFunc(steps, func(s step) bool { return s.name == name })].row
 		if err := r.read(ctx, r.book, waitFor, func(each *row) bool { return each == head }, bound...); err != nil {
 			if gaveUp(err) {
-				g.waitErr = head.id.Wrap(err)
+				g.waitErr = err
 			}
 			return err
 		}

@@ -3,6 +3,7 @@ package apply
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/shape"
@@ -89,7 +90,14 @@ func (u *update) absorb(next *entry) bool {
 		default:
 			changes[i].delta = changes[i].delta.plus(ch.delta)
 			changes[i].value = changes[i].delta.value()
+			if text, ok := changes[i].value.(string); ok && ch.column.Scale == shape.Unscaled && strings.HasSuffix(text, "0") {
+				return false // 0.5 and 0.5 leave a digit after the point, and 1 does not
+			}
 		}
+	}
+	touched := slices.ContainsFunc(u.step.plan.Shape.Columns, func(c *shape.Column) bool { return c.Touched })
+	if touched && !slices.ContainsFunc(changes, change.differs) { // ON UPDATE would miss two that cancel out
+		return false
 	}
 	u.changes, u.step, u.returns = changes, next.step, next.returns
 	return true
@@ -185,7 +193,7 @@ func updateOrder(updates []*update) order {
 		for _, ch := range u.changes {
 			changes[i] = append(changes[i], &stmt.Spec{Kind: ch.kind, Column: ch.column.Name, Value: ch.value})
 		}
-		if slices.ContainsFunc(u.changes, func(ch change) bool { return ch.delta.Rat != nil && ch.delta.Sign() != 0 }) {
+		if slices.ContainsFunc(u.changes, change.differs) {
 			changed++
 		}
 	}
