@@ -59,8 +59,11 @@ func (c Contender) TimesTen() Contender {
 	return c
 }
 
+// Those that also run under a changed load.
 var (
-	lua = Contender{Name: "lua", Label: "Redis Lua, then INSERT", Needs: servers.Redis, Checkout: luaCheckout, stock: stockInRedis}
+	apply        = Contender{Name: "apply", Label: "Apply", Ours: true, Checkout: checkout(direct, applySale(site.Products))}
+	groupedApply = Contender{Name: "grouped", Label: "Apply, grouped", Ours: true, Checkout: checkout(grouped(direct), applySale(site.Products))}
+	lua          = Contender{Name: "lua", Label: "Redis Lua, then INSERT", Needs: servers.Redis, Checkout: luaCheckout, stock: stockInRedis}
 )
 
 // All lists the contenders in the order of the tables.
@@ -68,13 +71,30 @@ var All = []Contender{
 	{Name: "store", Label: "Store.Update", Ours: true, Job: job(direct, storeCall(false))},
 	{Name: "coalesce", Label: "Store.Update, Coalesce", Ours: true, Job: job(direct, storeCall(true))},
 	{Name: "add", Label: "Table.Update, Add and AtLeast", Ours: true, Job: job(direct, addCall)},
+	{Name: "grouped-store", Label: "Store.Update, grouped", Ours: true, Job: job(grouped(direct), storeCall(false))},
+	{Name: "grouped-add", Label: "Table.Update, grouped", Ours: true, Job: job(grouped(direct), addCall)},
 	{Name: "wrapped", Label: "Store.Update, wrapped transaction", Ours: true, Job: wrapped(storeCall(false))},
 	{Name: "wrapped-add", Label: "Table.Update, wrapped transaction", Ours: true, Job: wrapped(addCall)},
 	{Name: "granted", Label: "Store.Update, least grants", Ours: true, Job: job(granted, storeCall(false))},
 	{Name: "granted-coalesce", Label: "Store.Update, Coalesce, least grants", Ours: true, Job: job(granted, storeCall(true))},
 	{Name: "granted-add", Label: "Table.Update, least grants", Ours: true, Job: job(granted, addCall)},
+	{Name: "granted-grouped-store", Label: "Store.Update, grouped, least grants", Ours: true, Job: job(grouped(granted), storeCall(false))},
+	{Name: "granted-grouped-add", Label: "Table.Update, grouped, least grants", Ours: true, Job: job(grouped(granted), addCall)},
+	apply,
+	apply.OutOfStock(),
+	groupedApply,
+	groupedApply.OutOfStock(),
+	groupedApply.TimesTen(),
+	{Name: "grouped-sql", Label: "Apply, grouped, database/sql", Ours: true, Checkout: checkout(grouped(standard), applySale(site.Products))},
+	{
+		Name: "grouped-check", Label: "Apply, grouped, with a CHECK", Ours: true,
+		Checkout: checkout(grouped(direct), applySale(site.CheckedProducts)), stock: stockIn(site.CheckedProducts),
+	},
+	{Name: "idempotent", Label: "idempotency.Apply, grouped", Ours: true, Checkout: checkout(grouped(direct), idempotentSale)},
 	{Name: "intx", Label: "InTx", Ours: true, Checkout: checkout(direct, inTxSale)},
 	{Name: "do", Label: "idempotency.Do", Ours: true, Checkout: checkout(direct, doSale)},
+	{Name: "granted-apply", Label: "Apply, least grants", Ours: true, Checkout: checkout(granted, applySale(site.Products))},
+	{Name: "granted-grouped", Label: "Apply, grouped, least grants", Ours: true, Checkout: checkout(grouped(granted), applySale(site.Products))},
 	{Name: "advisory", Label: "advisory", Ours: true, Lock: advisoryLock},
 	{Name: "lease", Label: "lease", Ours: true, Lock: leaseLock},
 	{Name: "redsync", Label: "redsync", Needs: servers.Redis, Job: under(redsyncLock), Lock: redsyncLock, Checkout: redsyncCheckout},

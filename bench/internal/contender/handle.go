@@ -43,3 +43,14 @@ func granted(ctx context.Context, in *Instance) (*rowlatch.DB, error) {
 	in.onClose(as.Close)
 	return direct(ctx, as)
 }
+
+// grouped makes the calls on a handle share commits.
+func grouped(open handle) handle {
+	return func(ctx context.Context, in *Instance) (*rowlatch.DB, error) {
+		db, err := open(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		return db.Grouped(), nil
+	}
+}

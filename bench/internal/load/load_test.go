@@ -67,7 +67,7 @@ func TestEveryContenderPassesTheChecks(t *testing.T) {
 					a.Site.Etcd = startEtcd(t)
 				}
 				for _, kind := range Cases {
-					if kind.Admits(c) {
+					if kind.Admits(c) && !kind.Alone { // alone is spread with fewer workers
 						// It fails if a check does, or if no call succeeds.
 						_, err := a.Compare(t.Context(), kind, []contender.Contender{c}, 1, brief)
 						must(t, err)

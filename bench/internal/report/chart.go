@@ -20,8 +20,8 @@ const (
 
 // The chart's measures, in pixels.
 const (
-	panelWidth = 430
-	labelWidth = 178
+	panelWidth = 440
+	labelWidth = 192
 	barWidth   = 180
 	rowHeight  = 22
 	margin     = 12

@@ -54,6 +54,26 @@ func TestTargetsAndFailures(t *testing.T) {
 	expectRows(t, Targets(PostgresTargets, []load.Comparison{c}), "| ≥ 1.5 | not judged")
 }
 
+func TestCheckoutTargets(t *testing.T) {
+	hot := load.Comparison{Case: load.CheckoutHot, Series: []load.Series{
+		series("grouped", 0, 8000), series("grouped-soldout", 0, 7200), series("redsync", 0, 1000), series("lua", 0, 8000),
+	}}
+	locks := load.Comparison{Case: load.LockHot, Series: []load.Series{series("lease", 0, 300), series("etcd", 0, 400)}}
+	ran := []load.Comparison{hot, locks}
+	expectRows(t, Targets(CheckoutTargets, ran), "| redsync | 8.00 (8.00–8.00) | ≥ 7 | met |", "| 1.00 (1.00–1.00) | ≥ 1.1 | **missed** |")
+	expectRows(t, Targets(SaleTargets, ran), "| Apply, grouped, sold out | Apply, grouped | 0.900 (0.900–0.900) | ≥ 1 | **missed** |")
+	expectRows(t, Targets(MySQLTargets, ran), "| lease | etcd | 0.750 (0.750–0.750) | ≥ 1 | **missed** |")
+}
+
+func TestMemoryMayGrowAsTheWorkersDo(t *testing.T) {
+	both := contender.Named("grouped", "grouped-x10")
+	footprints := []load.Footprint{{Contender: both[0], Workers: 64, Bytes: 1 << 20}, {Contender: both[1], Workers: 640, Bytes: 5 << 20}}
+	expectRows(t, Footprints(load.CheckoutHot, footprints), "| 64 | 1,024 | 16.0 |", "| 640 | 5,120 | 8.00 |")
+	expectRows(t, FootprintTargets(load.CheckoutHot, footprints), "| 5.00 | ≤ 10 | met |")
+	footprints[1].Bytes = 11 << 20
+	expectRows(t, FootprintTargets(load.CheckoutHot, footprints), "| 11.0 | ≤ 10 | **missed** |")
+}
+
 func TestSoakTellsGrowthFromLevel(t *testing.T) {
 	var samples []load.Sample
 	for i := range int64(load.SoakSamples) {
