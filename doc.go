@@ -29,7 +29,14 @@
 // There are no raw SQL fragments. For anything that clauses cannot say, run the
 // guarded write and your own SQL in one transaction.
 //
-// # Transactions
+// # Several writes
+//
+// [Apply] stores declared writes together or not at all. On the handle that [DB.Grouped]
+// returns, simultaneous callers also share commits, which is what makes a hot row fast:
+//
+//	err := rowlatch.Apply(ctx, db.Grouped(),
+//		products.UpdateOp(sku, rowlatch.Add("stock", -1), rowlatch.AtLeast("stock", 1)),
+//		orders.InsertOp(rowlatch.Set("id", id), rowlatch.Set("sku", sku)))
 //
 // [InTx] runs a function in a transaction, and again after a deadlock or a
 // serialization failure. [AfterCommit] defers effects until it has committed.
@@ -41,9 +48,10 @@
 //
 //   - The same request or row arrives twice: package idempotency, or [Table.Insert].
 //   - Stock, a balance or a quota must not cross a bound: [Add] with [AtLeast].
+//   - Several such writes belong together: [Apply], and [Table.Upsert] for a row that may be missing.
 //   - A status may only move along legal edges: package statemachine.
 //   - Read, compute in Go, write back: package optimistic.
-//   - Several rows change together, or workers share rows: package pessimistic.
+//   - Your code reads several rows before it changes them, or workers share rows: package pessimistic.
 //   - One process at a time, freed the moment it dies: package advisory.
 //   - The same with a TTL, through any pooler, and safe when the holder stalls:
 //     packages lease and fencedwrite.

@@ -55,3 +55,34 @@ func ExampleInTx() {
 	// moved 50
 	// <nil>
 }
+
+func ExampleApply() {
+	pool, done := testdb.ExampleDB(`CREATE TABLE products (id TEXT PRIMARY KEY, stock INTEGER)`, `INSERT INTO products VALUES ('tea', 1)`,
+		`CREATE TABLE orders (id INTEGER PRIMARY KEY, sku TEXT)`)
+	defer done()
+	fast := pool.DB.Grouped() // simultaneous calls share a commit
+
+	products, orders := rowlatch.Table{Name: "products"}, rowlatch.Table{Name: "orders"}
+	for id := range 2 {
+		fmt.Println(rowlatch.Apply(context.Background(), fast,
+			products.UpdateOp("tea", rowlatch.Add("stock", -1), rowlatch.AtLeast("stock", 1)),
+			orders.InsertOp(rowlatch.Set("id", id), rowlatch.Set("sku", "tea"))))
+	}
+	// Output:
+	// <nil>
+	// rowlatch: op 0: products id="tea": stock is 0, expected at least 1
+}
+
+func ExampleTable_Upsert() {
+	pool, done := testdb.ExampleDB(`CREATE TABLE uses (promo TEXT, buyer INTEGER, n INTEGER NOT NULL, PRIMARY KEY (promo, buyer))`)
+	defer done()
+
+	uses := rowlatch.Table{Name: "uses", Key: []string{"promo", "buyer"}}
+	for range 3 {
+		fmt.Println(uses.Upsert(context.Background(), pool.DB, rowlatch.Key{"spring", 7}, rowlatch.Add("n", 1), rowlatch.Less("n", 2)))
+	}
+	// Output:
+	// <nil>
+	// <nil>
+	// rowlatch: uses promo="spring" buyer=7: n is 2, expected less than 2
+}

@@ -105,7 +105,8 @@ func (d *doctor) checkUserTable(ctx context.Context, wanted schema.Addition, nee
 			return err
 		}
 		d.add(finding{check, warning, "this account cannot see the table's triggers, so rowlatch assumes that there are some: " +
-			"each write of an optimistic.Store is read back in a transaction, which takes four statements in place of one",
+			"each write of an optimistic.Store is read back in a transaction, which takes four statements in place of one, " +
+			"and a grouped Apply shares its commit but not its statements",
 			"GRANT TRIGGER ON " + found.Dialect.Quote(t.Schema, t.Name) + " TO " + account + "; this also lets the account create and drop them."})
 	}
 	denied, err := d.checkGrants(ctx, t.Schema, t.Name, found, []string{"SELECT", "UPDATE"})

@@ -89,10 +89,9 @@ func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, 
 	if undone && !locking {
 		return (&round{tx: h}).steps(ctx, c)
 	}
-	m := manner{judging: locking && c.suitsBook(h), hoping: !h.InTx()}
-	begin := conn.InBatches
+	m, begin := manner{judging: locking && c.suitsBook(h), hoping: h.Batches() && !h.InTx()}, conn.InBatches
 	if pool, ok := h.Driver().(conn.Pipeliner); ok && !pool.Pipelines() { // a tracer is to see each statement
-		begin = conn.Privately
+		m.hoping, begin = false, conn.Privately
 	}
 	for {
 		r, locked := &round{manner: m}, false

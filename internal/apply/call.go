@@ -19,6 +19,8 @@ type call struct {
 	keyed bool // see [List.Keyed]
 	// judgeable is set if the book may be able to judge it, and loud if its one write may then fire triggers.
 	judgeable, loud bool
+	// refusable is set if the book may be able to refuse its first write, whatever that and the others would set off.
+	refusable bool
 
 	// Each round sets these anew.
 	doubtful bool  // it is likely to be refused, or to need more than its own statements
@@ -67,6 +69,9 @@ func (c *call) add(o *write.Op, p *stmt.Plan, row stmt.RowID) {
 		s.name = rowName{p.Schema, p.Name, strings.Join(s.id.Columns, "\x00"), keyText(p, s.id)}
 	}
 	c.judgeable = (c.judgeable || len(c.steps) == 0) && o.Fits() && s.judgeable()
+	if len(c.steps) == 0 {
+		c.refusable = !s.inserts() && o.Fits() && p.Unique() && len(p.External) == 0 && s.effects()&shape.Replaces == 0 && testable(p, p.Scope) && testable(p, p.Guards)
+	}
 	c.loud = c.loud || s.effects() != 0
 	c.steps = append(c.steps, s)
 	// Where a trigger cannot write to its own table, it cannot change what the book has of that table's other rows.

@@ -26,7 +26,7 @@ type docket struct {
 func judge(calls []*call) (d docket) {
 	var tried []*call
 	kin := newKinship(calls)
-	for _, c := range calls {
+	for _, c := range slices.DeleteFunc(slices.Clone(calls), refusedAtOnce) {
 		if !c.judgeable || c.doubtful || !d.admits(c) {
 			d.tail = append(d.tail, c)
 			continue
@@ -53,6 +53,17 @@ func judge(calls []*call) (d docket) {
 	}
 	d.try(tried)
 	return d
+}
+
+// refusedAtOnce gives a call of the tail its verdict, if the row as it was read refuses its first write.
+// It then goes before all the others, which spares a sold-out item any statement.
+func refusedAtOnce(c *call) bool {
+	if s := &c.steps[0]; !c.judgeable && c.refusable && s.row.state != nil {
+		if refusal, _ := verdict(s); refusal != nil {
+			c.verdict = failure{0, refusal}
+		}
+	}
+	return c.verdict != nil
 }
 
 // admits reports false of a loud call whose triggers could change the rows of another.

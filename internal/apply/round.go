@@ -28,11 +28,12 @@ type round struct {
 	shared bool
 	owned  bool // it ends with a COMMIT
 
-	ahead   []conn.Statement // these go with the next statements
-	judged  bool             // the book's statements may have been sent
-	hoped   bool             // and so for the hopeful ones, after the book's had succeeded
-	stalled bool             // a wait has run out
-	passed  int
+	ahead    []conn.Statement // these go with the next statements
+	judged   bool             // the book's statements may have been sent
+	hoped    bool             // and so for the hopeful ones, after the book's had succeeded
+	stalled  bool             // a wait has run out
+	passed   int
+	refusals bool // the server has refused a call of the tail
 }
 
 // waitLimit is how long a group waits for a lock that it could not foresee. It is under

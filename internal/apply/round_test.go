@@ -21,7 +21,9 @@ func take(t rowlatch.Table, key any) rowlatch.Op {
 	return t.UpdateOp(key, rowlatch.Add("stock", -1), rowlatch.AtLeast("stock", 1))
 }
 
-func order(id, sku int) rowlatch.Op { return orders.InsertOp(rowlatch.Set("id", id), rowlatch.Set("sku", sku)) }
+func order(id, sku int) rowlatch.Op {
+	return orders.InsertOp(rowlatch.Set("id", id), rowlatch.Set("sku", sku))
+}
 
 // wantVerdicts compares verdicts with a letter for each: . passes, c is ErrCondition, e is ErrExists, and ! is any other error.
 func wantVerdicts(t *testing.T, verdicts []error, want string) {

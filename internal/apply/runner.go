@@ -242,11 +242,11 @@ func (g *runner) finish(err error) {
 	if g.dismiss(func(c *call) bool { return c.dismiss != nil }); len(g.members) >= crowd {
 		g.crowded.set(lull)
 	}
+	if g.round.refusals {
+		g.refused.set(patience)
+	}
 	for _, m := range g.members {
 		c := m.Value
-		if ended && c.verdict != nil && !c.judgeable {
-			g.refused.set(patience)
-		}
 		switch c.company = len(g.members); {
 		case ended:
 			m.Finish(nil)

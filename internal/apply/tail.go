@@ -35,7 +35,7 @@ func (r *round) tail(ctx context.Context, calls []*call) error {
 	var hopeful []order
 	var careful []*call
 	for _, c := range calls {
-		if !r.hoping || !r.tx.Batches() || !c.hopeful() {
+		if !r.hoping || !c.hopeful() {
 			careful = append(careful, c)
 			continue
 		}
@@ -130,7 +130,7 @@ func (r *round) apart(ctx context.Context, c *call) error {
 		c.dismiss = group.ErrEjected
 		return errCulprit
 	case errs.Has[failure](err) && (errs.KindOf(err) != 0 || rejected(err)):
-		c.verdict = err
+		c.verdict, r.refusals = err, true
 	default:
 		c.dismiss = group.ErrEjected
 	}
