@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rowlatch/rowlatch"
@@ -21,6 +22,8 @@ type Lock struct {
 	grant  wait.Grant
 	term   *term
 	guard  store.Guard
+	// guarded is set before guard is used, and so before that asks term whether it may write.
+	guarded atomic.Bool
 }
 
 // begin makes a lock of g, and starts to renew it.
@@ -74,12 +77,16 @@ func (l *Lock) Expiry() time.Time { return l.term.expiry() }
 // In a transaction whose snapshot is older than the lease, and so hides what the last
 // holder wrote, the write fails with [errors.ErrUnsupported] and the hold goes on.
 // Take the lease before the transaction begins, or use READ COMMITTED.
-func (l *Lock) Guard() rowlatch.Clause { return l.guard.Clause() }
+func (l *Lock) Guard() rowlatch.Clause {
+	l.guarded.Store(true)
+	return l.guard.Clause()
+}
 
 // Check is [Lock.Guard] for SQL of your own: if it returns nil, nobody else can
 // have the lease until tx ends. Call it last, before the commit, and roll back if
 // it fails. Outside a transaction it would protect nothing, and is an error.
 func (l *Lock) Check(ctx context.Context, tx *rowlatch.DB) error {
+	l.guarded.Store(true)
 	h := (*conn.Handle)(tx)
 	return h.Report(ctx, conn.Operation{Name: "lease.check", Lock: l.Name()}, nil, func(ctx context.Context) error { return l.guard.Check(ctx, h) })
 }
@@ -120,7 +127,8 @@ func (l *Lock) release(ctx context.Context) error {
 	if runOut {
 		return lost
 	}
-	err := l.locker.line.Release(ctx, l.grant, l.hold.Awaited())
+	l.grant.Unguarded.Store(!l.guarded.Load()) // the term is over, and refuses any later guard
+	err := l.locker.line.Release(ctx, l.grant, l.hold)
 	if store.IsGone(err) {
 		return l.term.lostError(err)
 	}

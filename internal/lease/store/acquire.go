@@ -78,12 +78,17 @@ func newID() []byte {
 }
 
 func (a *Acquisition) run(ctx context.Context) (*Grant, error) {
+	if h := a.request.Handover; h != nil {
+		if g, err := a.succeed(ctx, h); g != nil || err != nil {
+			return g, err
+		}
+	}
 	// The next attempt notices if ctx has ended.
 	pause := func(n int, base, limit time.Duration) { _ = conn.Sleep(ctx, conn.Backoff(n, base, limit)) }
 	var failures, busied, rejected, resizes int
 	for skip := a.request.SkipLine; ; skip = false {
 		sent := time.Now()
-		t, err := a.attempt(ctx, skip)
+		t, err := a.attempt(ctx, skip, nil)
 		switch {
 		case err == nil:
 			failures = 0
@@ -101,7 +106,7 @@ func (a *Acquisition) run(ctx context.Context) (*Grant, error) {
 		case t.refusal != nil:
 			return nil, t.refusal
 		case t.outcome == granted:
-			return &Grant{Names: t.Names, Slot: t.slot, Slots: t.Slots, Holder: t.holder, Token: t.token, Sent: sent, SkippedLine: skip}, nil
+			return t.asGrant(sent), nil
 		case t.outcome == resized:
 			if resizes++; resizes > 2 { // callers that disagree on the slots are undoing each other's work
 				pause(resizes, time.Millisecond, 250*time.Millisecond)
@@ -131,14 +136,14 @@ func (a *Acquisition) run(ctx context.Context) (*Grant, error) {
 	}
 }
 
-// attempt asks once, as a new holder. No holder is used twice, so a request that
-// arrives late cannot be mistaken for a later one, or disturb it.
-func (a *Acquisition) attempt(ctx context.Context, skipLine bool) (*take, error) {
+// attempt asks once, as a new holder, in place of from if that is set. No holder is used twice,
+// so a request that arrives late cannot be mistaken for a later one, or disturb it.
+func (a *Acquisition) attempt(ctx context.Context, skipLine bool, from *Grant) (*take, error) {
 	if ctx.Err() != nil {
 		return nil, conn.Cancelled(ctx)
 	}
 	a.choice++
-	t := &take{Request: a.request, holder: newID(), ticket: a.Ticket, inLine: a.places, choice: a.choice}
+	t := &take{Request: a.request, holder: newID(), ticket: a.Ticket, inLine: a.places, choice: a.choice, from: from}
 	if skipLine {
 		t.ticket.Since = skipsLine
 	}

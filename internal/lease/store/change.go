@@ -17,6 +17,7 @@ type change struct {
 	// exact lets a renewal shorten the lease, and a release ignore its minimum hold.
 	exact     bool
 	quiet     bool // a release wakes nobody
+	unguarded bool // see [Grant.Unguarded]
 	semaphore bool // its name has several slots
 }
 

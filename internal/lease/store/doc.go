@@ -18,10 +18,13 @@
 //     or is refused, whatever any clock says. A guard also refuses a snapshot
 //     that does not show its grant, so its holder sees all such writes.
 //  4. A token is max(last + 1, clock), with the clock read under the row lock.
-//     A row is pruned only when the clock has passed its token.
+//     A row is pruned only when the clock has passed its token. An earlier
+//     reading will do if it is above the row's own token and that is not 0,
+//     since no pruned row of the name can have had a higher one.
 //  5. Acquisitions and renewals are durable before they are reported. A release
 //     need not be: if a crash undoes it the lease runs out, and the log that
 //     holds a later acquisition holds the release too.
+//  6. A handover is a release and a takeover in one statement, under the locks of both.
 //
 // Row locks are taken with SKIP LOCKED, so that one open guard or one frozen
 // peer cannot hold up the rest of a batch. The line of waiters only ever

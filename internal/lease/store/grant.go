@@ -18,6 +18,9 @@ type Grant struct {
 	Sent time.Time
 	// SkippedLine is set if it was granted under [Request.SkipLine].
 	SkippedLine bool
+	// Unguarded may be set before its release, if no guard of it has been sent or ever will be.
+	// MySQL then need not clear the holder that guards read.
+	Unguarded atomic.Bool
 
 	promised *atomic.Int64 // the time.Duration of its rows' promise, if they have one
 }
@@ -30,6 +33,7 @@ func (g *Grant) ops(ctx context.Context, k kind, c change) []*op {
 	return column(g.Names, func(name string) *op {
 		c := c
 		c.Key, c.holder, c.semaphore = Key{name, g.Slot}, g.Holder, g.Slots > 1
+		c.unguarded = g.Unguarded.Load()
 		return &op{kind: k, ctx: ctx, weight: 1, change: &c}
 	})
 }

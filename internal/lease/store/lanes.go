@@ -15,6 +15,7 @@ const urgentTurns = 8
 //   - If both want the same connection, it goes to the one that has fewer, or else by turns.
 //     Urgent renewals have [urgentTurns] turns for one: a lost lease is worse than a slow call.
 //   - The most urgent renewal goes first, and other batches go in the order of their opening.
+//     But one batch of releases may pass a batch of attempts: its callers often ask again at once, and join that.
 type lanes struct {
 	conns int // how many there can be
 
@@ -22,22 +23,22 @@ type lanes struct {
 	others   []*ready
 	newest   *ready // the batch that renewals now join
 
-	renewing, working int  // how many batches of each lane are running
-	renewed           int  // how many batches of renewals have started since any other
-	heldBack          bool // no serial batch may start
+	renewing, working int // how many batches of each lane are running
+	renewed           int // how many batches of renewals have started since any other
 }
 
 // ready is a batch that has not started.
 type ready struct {
 	*batch
 	urgent time.Time // the earliest [op.urgent] in it
+	passed bool      // a later batch has gone before it
 }
 
 // add notes that o has joined a batch, which is opened if that is not nil.
 func (l *lanes) add(o *op, opened *batch) {
 	switch {
 	case o.kind == kindRenew && opened != nil:
-		l.newest = &ready{opened, o.urgent}
+		l.newest = &ready{batch: opened, urgent: o.urgent}
 		l.renewals = append(l.renewals, l.newest)
 	case o.kind == kindRenew && o.urgent.Before(l.newest.urgent):
 		l.newest.urgent = o.urgent
@@ -54,20 +55,23 @@ func (l *lanes) mostUrgent() *ready {
 	return slices.MinFunc(l.renewals, func(a, b *ready) int { return a.urgent.Compare(b.urgent) })
 }
 
-// next returns the batch to run, or nil if none may start.
-func (l *lanes) next(now time.Time, renewalNear bool) *ready {
+// next returns the batch to run, or nil if none may start. With heldBack no serial batch may.
+func (l *lanes) next(now time.Time, renewalNear, heldBack bool) *ready {
 	share := max(l.conns-1, 1)
 	renewal := l.mostUrgent()
 	urgent := renewal != nil && !now.Before(renewal.urgent)
 	if l.renewing >= share && !urgent {
 		renewal = nil
 	}
-	i := slices.IndexFunc(l.others, func(b *ready) bool { return !l.heldBack || !b.Key.serial() })
+	i := slices.IndexFunc(l.others, func(b *ready) bool { return !heldBack || !b.Key.serial() })
 	switch {
 	case i < 0 || l.working >= share && renewalNear, urgent && l.renewed < urgentTurns:
 		return renewal
 	case renewal != nil && (l.renewing < l.working || l.renewing == l.working && l.renewed == 0):
 		return renewal
+	}
+	if b := l.others[i]; b.Key == kindTake && !b.passed && i+1 < len(l.others) && l.others[i+1].Key == kindRelease {
+		i++
 	}
 	return l.others[i]
 }
@@ -81,6 +85,9 @@ func (l *lanes) start(b *ready) {
 		l.renewed = 0
 	}
 	i := slices.Index(*lane, b)
+	if i > 0 && b.Key == kindRelease {
+		(*lane)[i-1].passed = true
+	}
 	*lane = slices.Delete(*lane, i, i+1)
 	*running++
 }

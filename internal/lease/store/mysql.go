@@ -10,8 +10,8 @@ import (
 
 var mysql = backend{
 	setUp: (*session).setUpMySQL, ping: "DO 1", transact: (*session).transactMySQL,
-	change: (*session).changeLocking, join: (*session).putPlaces, guard: (*Guard).onMySQL,
-	guardTable: true, pruneSpan: batchWeight,
+	change: (*session).changeMySQL, grantAtOnce: (*session).grantMySQL, join: (*session).putPlaces, guard: (*Guard).onMySQL,
+	guardTable: true, steadyClock: true, pruneSpan: batchWeight,
 	locks: [...]string{lockExpiry: " FOR UPDATE SKIP LOCKED", lockHolder: " FOR UPDATE SKIP LOCKED"},
 	// Even in a small table, a scan would lock or wait for rows that are none of the statement's business.
 	byKey:      " FORCE INDEX (PRIMARY)",

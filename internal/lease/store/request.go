@@ -32,6 +32,8 @@ type Request struct {
 	Wait func(context.Context, *Acquisition, Denial) error
 	// SkipLine lets the first attempt go before those who wait.
 	SkipLine bool
+	// Handover, if set, is the release of the one name that is asked for. It needs SkipLine.
+	Handover *Handover
 	// Metadata is for anybody to read. Secret is how another process can find the
 	// lease with [Store.Find]; package lease never shows it.
 	Metadata, Secret []byte

@@ -127,9 +127,14 @@ const (
 func (t tables) selectKeys(keys []Key, how access) query {
 	q := t.selectRows(false)
 	if t.guardTable && how == lockHolder {
-		q.sql(" STRAIGHT_JOIN " + t.guards + " g" + t.byKey + " ON g.name = l.name AND g.slot = l.slot")
+		q.sql(t.joinGuards())
 	}
 	return q.sql(" WHERE ").keyIn(keys)
+}
+
+// joinGuards joins each row l with its row of the guards table, as g.
+func (t tables) joinGuards() string {
+	return " STRAIGHT_JOIN " + t.guards + " g" + t.byKey + " ON g.name = l.name AND g.slot = l.slot"
 }
 
 // fetch returns those of keys that exist and that it could lock.

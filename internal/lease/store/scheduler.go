@@ -42,10 +42,11 @@ type scheduler struct {
 	nextRenewal moment // see [Store.ExpectRenewal]
 	answered    moment // when the server last answered a batch of any other kind
 
-	mu      sync.Mutex
-	lanes   lanes
-	serial  *time.Timer // of the serial batch that holds back the others
-	overdue *time.Timer // fires when a waiting renewal becomes urgent
+	mu        sync.Mutex
+	lanes     lanes
+	gathering gathering
+	serial    *time.Timer // of the serial batch that holds back the others
+	overdue   *time.Timer // fires when a waiting renewal becomes urgent
 }
 
 // moment is a time on the monotonic clock, or the zero time, for concurrent use.
@@ -74,7 +75,9 @@ func (s *scheduler) submit(ops ...*op) {
 	for _, o := range ops {
 		var opened *batch
 		o.request, opened = s.ops.Submit(o.ctx, o.kind, o.weight, o)
-		s.lanes.add(o, opened)
+		if s.lanes.add(o, opened); o.kind.serial() {
+			s.gathering.arrive()
+		}
 	}
 	s.dispatch()
 }
@@ -87,7 +90,7 @@ func (s *scheduler) do(o *op) error {
 // next returns the batch to run, or nil if none may start. The caller holds s.mu.
 func (s *scheduler) next() *ready {
 	now, renewal := time.Now(), s.nextRenewal.get()
-	return s.lanes.next(now, !renewal.IsZero() && renewal.Sub(now) < reserveAhead)
+	return s.lanes.next(now, !renewal.IsZero() && renewal.Sub(now) < reserveAhead, s.serial != nil || s.gathering.timer != nil)
 }
 
 // dispatch finds a connection for what is ready. The caller holds s.mu.
@@ -173,7 +176,12 @@ func (s *scheduler) run(ctx context.Context, c *session, b *ready) error {
 			b.Fail(classify(errs.Unknown(errs.ErrPanicked)))
 		}
 	}()
-	err := c.run(ctx, b.Key, requests)
+	began := time.Now()
+	err := c.run(ctx, b.Key, requests, func() {
+		if b.Key.serial() && len(requests) > 1 {
+			s.gather(len(requests), time.Since(began))
+		}
+	})
 	returned = true
 	if c.used = time.Now(); err == nil && b.Key != kindRenew {
 		s.answered.set(c.used)
@@ -188,7 +196,7 @@ func (s *scheduler) holdBack() (end func()) {
 	var timer *time.Timer
 	end = func() {
 		if timer.Stop(); s.serial == timer {
-			s.serial, s.lanes.heldBack = nil, false
+			s.serial = nil
 		}
 	}
 	timer = time.AfterFunc(overtakeAfter, func() {
@@ -197,7 +205,7 @@ func (s *scheduler) holdBack() (end func()) {
 		end()
 		s.dispatch()
 	})
-	s.serial, s.lanes.heldBack = timer, true
+	s.serial = timer
 	return end
 }
 

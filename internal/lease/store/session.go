@@ -25,11 +25,16 @@ type backend struct {
 	// takePlain returns the attempts whose names turn out to have several.
 	takePlain  func(*session, context.Context, []*take) ([]*take, error)
 	prunePlain func(*session, context.Context, *conn.Handle, *pruning) error
+	// grantAtOnce, if set, grants all of some attempts for different plain names in one statement, or none.
+	// Either all or none of them replace a holder. created are the rows that the transaction has just made.
+	grantAtOnce func(c *session, ctx context.Context, db *conn.Handle, takes []*take, created []Key) (bool, error)
 	// guard writes the condition of a [Guard].
 	guard func(*Guard, *stmt.Builder)
 
 	// guardTable is set if guards read a copy of each holder, in a table of its own.
 	guardTable bool
+	// steadyClock is set if the clock stands still within a statement, so that reading it once needs no subquery.
+	steadyClock bool
 	// takeWeight is added to the weight of an attempt, and pruneSpan is how many names one step of Prune covers.
 	takeWeight, pruneSpan int
 

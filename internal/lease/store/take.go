@@ -27,6 +27,7 @@ type take struct {
 	ticket Ticket
 	inLine []place // to delete with the grant
 	choice int     // where among the free slots its batch starts
+	from   *Grant  // the holder that it is to replace; see [Handover]
 
 	// The answer. slot is set before anything is written, so that an attempt whose
 	// outcome is unknown can be undone.
@@ -37,16 +38,32 @@ type take struct {
 	Denial
 }
 
+// plain reports whether t asks for one name with one slot, and no more.
+func (t *take) plain() bool { return len(t.Names) == 1 && t.Slots == 1 && !t.Reenter }
+
+func (t *take) asGrant(sent time.Time) *Grant {
+	return &Grant{
+		Names: t.Names, Slot: t.slot, Slots: t.Slots, Holder: t.holder, Token: t.token, Sent: sent, SkippedLine: t.ticket.Since == skipsLine,
+	}
+}
+
 // take answers a batch of attempts.
 func (c *session) take(ctx context.Context, batch []*op) error {
-	var plain, rest []*take
+	var heirs, plain, rest []*take
 	names := make(map[string]bool, len(batch))
 	for _, o := range batch {
-		t := o.take
-		if c.takePlain != nil && len(t.Names) == 1 && t.Slots == 1 && !t.Reenter && !names[t.Names[0]] {
+		switch t := o.take; {
+		case t.from != nil:
+			heirs = append(heirs, t)
+		case c.takePlain != nil && t.plain() && !names[t.Names[0]]:
 			plain, names[t.Names[0]] = append(plain, t), true
-		} else {
+		default:
 			rest = append(rest, t)
+		}
+	}
+	for heirs := range slices.Chunk(heirs, maxAtOnce) {
+		if _, err := c.grantAtOnce(c, ctx, c.db, heirs, nil); err != nil {
+			return err
 		}
 	}
 	if len(plain) > 0 {
@@ -80,7 +97,7 @@ func (c *session) takeLocking(ctx context.Context, takes []*take) error {
 	})
 	var candidates []*take
 	resizing := map[string]bool{}
-	var keys, missing []Key
+	var missing []Key
 	for _, t := range takes {
 		if name, slots := v.toResize(t); resizing[name] {
 			t.outcome = resized // or not, which its next attempt shows
@@ -92,7 +109,6 @@ func (c *session) takeLocking(ctx context.Context, takes []*take) error {
 		} else if t.refusal == nil && v.choose(t) {
 			candidates = append(candidates, t)
 			for _, name := range t.Names {
-				keys = append(keys, Key{name, t.slot})
 				if v[name].missing() {
 					missing = append(missing, Key{name, 0})
 				}
@@ -102,33 +118,63 @@ func (c *session) takeLocking(ctx context.Context, takes []*take) error {
 	if len(candidates) == 0 {
 		return nil
 	}
+	return c.grantAll(ctx, v, candidates, missing)
+}
+
+// grantAll grants those of takes whose choices in v are still free. The rows of missing are created first.
+func (c *session) grantAll(ctx context.Context, v view, takes []*take, missing []Key) error {
+	atOnce := c.grantAtOnce != nil && len(takes) <= maxAtOnce && !slices.ContainsFunc(takes, func(t *take) bool { return !t.plain() })
+	if atOnce && len(missing) == 0 && !slices.ContainsFunc(takes, func(t *take) bool { return len(t.inLine) > 0 }) {
+		if done, err := c.grantAtOnce(c, ctx, c.db, takes, nil); done || err != nil {
+			return err
+		}
+		atOnce = false
+	}
 	return c.transact(c, ctx, func(ctx context.Context, tx *conn.Handle) error {
-		if err := c.create(ctx, tx, missing); err != nil {
-			return err
+		done, err := false, c.create(ctx, tx, missing)
+		if err == nil && atOnce {
+			done, err = c.grantAtOnce(c, ctx, tx, takes, missing)
 		}
-		locked, err := c.fetch(ctx, tx, keys, lockHolder)
-		if err == nil {
-			err = c.lockSpares(ctx, tx, v, candidates, locked)
+		if err == nil && !done {
+			err = c.grantEach(ctx, tx, v, takes)
 		}
-		if err != nil || len(locked) == 0 {
-			return err
-		}
-		now, err := c.clock(ctx, tx)
-		if err != nil {
-			return err
-		}
-		var rows []Row
 		var served []place
-		for _, t := range candidates {
-			if rows = append(rows, t.grant(locked, now, c.owner)...); t.outcome == granted {
+		for _, t := range takes {
+			if t.outcome == granted {
 				served = append(served, t.inLine...)
 			}
 		}
-		if err := c.put(ctx, tx, rows); err != nil || len(served) == 0 {
+		if err != nil || len(served) == 0 {
 			return err
 		}
 		return tx.Exec(ctx, c.deletePlaces(served).Query())
 	})
+}
+
+// grantEach locks the rows that takes have chosen, and grants each whose rows are all free.
+func (c *session) grantEach(ctx context.Context, tx *conn.Handle, v view, takes []*take) error {
+	var keys []Key
+	for _, t := range takes {
+		for _, name := range t.Names {
+			keys = append(keys, Key{name, t.slot})
+		}
+	}
+	locked, err := c.fetch(ctx, tx, keys, lockHolder)
+	if err == nil {
+		err = c.lockSpares(ctx, tx, v, takes, locked)
+	}
+	if err != nil || len(locked) == 0 {
+		return err
+	}
+	now, err := c.clock(ctx, tx)
+	if err != nil {
+		return err
+	}
+	var rows []Row
+	for _, t := range takes {
+		rows = append(rows, t.grant(locked, now, c.owner)...)
+	}
+	return c.put(ctx, tx, rows)
 }
 
 // lockSpares finds other slots for the attempts whose own have gone to another

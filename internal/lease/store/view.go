@@ -85,7 +85,10 @@ const waiterRow, clockRow = -1, -2
 
 // selectView has the slots of names, the lines of queued, and the first waiters in the lines of wide.
 func (t tables) selectView(names, queued, wide []string, front int) query {
-	now := "(SELECT " + t.dialect.Clock + ")"
+	now := t.dialect.Clock
+	if !t.steadyClock {
+		now = "(SELECT " + now + ")"
+	}
 	line := "SELECT l.name, " + strconv.Itoa(waiterRow) + " AS slot, 0 AS slots, 0 AS state, l.since, l.waiter FROM " + t.waiters + " l WHERE l.expires_at > " + now + " AND "
 	q := t.query("SELECT l.name, l.slot, l.slots, l.state, l.expires_at, l.secret FROM " + t.leases + " l" + t.byKey + " WHERE ")
 	q.nameIn(names).sql(" AND (l.slot = 0 OR l.expires_at <= " + now + " + ").int(micros(lookAhead)).sql(")")

@@ -35,7 +35,13 @@ type Line struct {
 	store    *store.Store
 	listener *listener
 	crowds   crowds
-	streaks  sync.Map // by name, the time.Time at which a streak began that the next caller may go on with
+	streaks  sync.Map // by name, the baton for the next caller
+}
+
+// baton lets a caller go on with a streak.
+type baton struct {
+	began    time.Time
+	handover *store.Handover // set if the last holder's release is still to come
 }
 
 // New returns the line for s, whose pool is db. It starts nothing.
@@ -65,7 +71,8 @@ func (l *Line) Acquire(ctx context.Context, r store.Request, limit hold.Limit) (
 	plain := len(r.Names) == 1 && r.Slots == 1 // only such a name can be handed over
 	if plain {
 		kept, _ := l.streaks.LoadAndDelete(r.Names[0])
-		streak, r.SkipLine = kept.(time.Time)
+		b, ok := kept.(baton)
+		streak, r.SkipLine, r.Handover = b.began, ok, b.handover
 	}
 	r.Wait = w.wait
 	g, err := l.store.Acquire(ctx, r)
@@ -75,16 +82,24 @@ func (l *Line) Acquire(ctx context.Context, r store.Request, limit hold.Limit) (
 	return Grant{g, streak}, err
 }
 
-// Release is [store.Store.GiveBack]. With successor, a caller in this process is about
-// to ask for the name, and may go before other processes if the streak has not run out.
-func (l *Line) Release(ctx context.Context, g Grant, successor bool) error {
+// Release is [store.Store.GiveBack]. If a caller in this process is waiting behind h,
+// that may go before other processes if the streak has not run out.
+func (l *Line) Release(ctx context.Context, g Grant, h *hold.Hold) error {
 	left := streakLimit - time.Since(g.streak)
-	handOver := successor && !g.streak.IsZero() && left > 0
-	if handOver {
-		l.streaks.Store(g.Names[0], g.streak)
-		time.AfterFunc(left+streakLimit, func() { l.streaks.CompareAndDelete(g.Names[0], g.streak) })
+	if !h.Awaited() || g.streak.IsZero() || left <= 0 {
+		return l.store.GiveBack(ctx, g.Grant, false)
 	}
-	return l.store.GiveBack(ctx, g.Grant, handOver)
+	b := baton{began: g.streak}
+	if h.MayAdmit() {
+		b.handover = l.store.Offer(g.Grant)
+	}
+	l.streaks.Store(g.Names[0], b)
+	time.AfterFunc(left+streakLimit, func() { l.streaks.CompareAndDelete(g.Names[0], b) })
+	if b.handover == nil {
+		return l.store.GiveBack(ctx, g.Grant, true)
+	}
+	h.Admit()
+	return l.store.HandOver(ctx, b.handover)
 }
 
 // waiter is one caller in line.
