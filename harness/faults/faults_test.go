@@ -71,6 +71,9 @@ func testScenario(t *testing.T, s Scenario) {
 	if slices.Contains(s.Faults(), cutAfterCommit.name) && total.UnknownApplied == 0 {
 		t.Error("no write committed with its outcome unknown")
 	}
+	if s.Family == "grouped" && total.Shared == 0 {
+		t.Error("no writes shared a commit")
+	}
 	for _, f := range []fault{blockRow, absentStandby, readOnly} {
 		if slices.Contains(s.Faults(), f.name) && total.Thwarted == 0 {
 			t.Errorf("no call failed during %s", f.name)

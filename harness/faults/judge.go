@@ -29,7 +29,7 @@ func (r *run) judge(ctx context.Context, report *Report) error {
 	for _, name := range r.workloads {
 		w := worker.Workloads[name]
 		in := check.Input{
-			Ops: ops[name], Faults: r.injected, Bank: w.Bank, Guarded: w.Guarded, StaleReads: r.staleReads, Finishes: r.finishes,
+			Ops: ops[name], Faults: r.injected, Evidence: w.Evidence, Bank: w.Bank, Guarded: w.Guarded, StaleReads: r.staleReads, Finishes: r.finishes,
 			Overlap: history.Pauses | history.LosesCommits, Notice: r.TTL + lateness, Timeout: patience,
 		}
 		if w.Lock == worker.Advisory {

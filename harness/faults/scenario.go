@@ -33,17 +33,23 @@ var (
 		"optimistic", "coalesce", "transition", "transition-history", "add-at-least", "transfer", "pessimistic",
 		"idempotency", "fence", "advisory", "advisory-tx", "lease-guard", "lease-check", "lease-fence",
 	}
+	// lists are the workloads of Apply, Upsert and grouped handles.
+	lists = []string{"apply", "upsert", "grouped", "checkout"}
+	// withCheckout adds one of them to the scenarios that have few faults.
+	withCheckout = append(slices.Clip(mechanisms), "checkout")
+
 	controls = []string{
 		"no-version", "no-status", "no-bound", "no-row-lock", "no-key", "advisory-alone", "lease-alone", "redsync",
 	}
 	refusedByGalera = []string{"pessimistic", "advisory", "advisory-tx", "lease-guard", "lease-check", "lease-fence"}
 
 	clientFaults = []fault{pause, kill, slow, freeze, cut, cutBeforeCommit, cutAfterCommit, deadlines, killSessions}
+	groupFaults  = []fault{kill, freeze, cutBeforeCommit, cutAfterCommit, closeDeadlines, killSessions}
 	serverFaults = slices.Concat([]fault{pauseHolder, freezeHolder, killHolder}, clientFaults, []fault{killServer})
 )
 
 // Scenarios lists every scenario, the slowest first.
-var Scenarios = slices.Concat(topologies, applications)
+var Scenarios = slices.Concat(topologies, groups, applications)
 
 // topologies run every mechanism, with default settings, on each arrangement of servers.
 var topologies = []Scenario{
@@ -62,8 +68,8 @@ var topologies = []Scenario{
 		Name: "pgbouncer", start: pooled, workloads: mechanisms, refused: []string{"advisory"},
 		faults: append(slices.Clip(serverFaults), restartPooler),
 	},
-	{Name: "sync-standby", start: replicated(true), workloads: mechanisms, faults: []fault{failoverSync, cutAfterCommit}},
-	{Name: "async-standby", start: replicated(false), workloads: mechanisms, faults: []fault{failoverAsync, cutAfterCommit}},
+	{Name: "sync-standby", start: replicated(true), workloads: withCheckout, faults: []fault{failoverSync, cutAfterCommit}},
+	{Name: "async-standby", start: replicated(false), workloads: withCheckout, faults: []fault{failoverAsync, cutAfterCommit}},
 	{
 		Name: "controls", start: withRedis, faults: []fault{pauseHolder, pauseHolder, pauseHolder},
 		workloads: slices.Concat(controls, []string{
@@ -72,10 +78,19 @@ var topologies = []Scenario{
 	},
 }
 
+// groups run Apply, Upsert and grouped calls on each server.
+var groups = []Scenario{
+	{Name: "galera-grouped", Family: "grouped", start: galera("0"), workloads: lists, staleReads: true, faults: append(slices.Clip(groupFaults), killNode)},
+	{Name: "mysql-grouped", Family: "grouped", start: single(servers.MySQL), workloads: lists, faults: append(slices.Clip(groupFaults), blockRow, killServer)},
+	{Name: "mariadb-grouped", Family: "grouped", start: single(servers.MariaDB), workloads: lists, faults: append(slices.Clip(groupFaults), blockRow, killServer)},
+	{Name: "postgres-grouped", Family: "grouped", start: single(servers.Postgres), workloads: lists, faults: append(slices.Clip(groupFaults), blockRow, killServer)},
+	{Name: "pgbouncer-grouped", Family: "grouped", start: pooled, workloads: lists, faults: append(slices.Clip(groupFaults), restartPooler)},
+}
+
 // applications are about what the application brings: its settings, its habits and its code.
 var applications = slices.Concat(
 	[]Scenario{{
-		Name: "postgres-cancel-requests", Family: "cancel-requests", start: replicated(true), workloads: append(slices.Clip(mechanisms), "own-lease"),
+		Name: "postgres-cancel-requests", Family: "cancel-requests", start: replicated(true), workloads: append(slices.Clip(withCheckout), "own-lease"),
 		faults: []fault{closeDeadlines, absentStandby},
 		setups: [workers]worker.Setup{{Adapter: worker.Pgx, CancelRequests: true}, {Adapter: worker.SQLPgx, CancelRequests: true}, {}},
 	}},
@@ -91,7 +106,7 @@ var applications = slices.Concat(
 		Family: "read-only", workloads: []string{"advisory", "lease-guard"}, faults: []fault{readOnly},
 	}.on(servers.MariaDB, servers.MySQL),
 	Scenario{
-		Family: "sessions", workloads: mechanisms, faults: []fault{closeDeadlines, cutAfterCommit, killSessions},
+		Family: "sessions", workloads: withCheckout, faults: []fault{closeDeadlines, cutAfterCommit, killSessions},
 		setups: [workers]worker.Setup{{Params: "autocommit=0"}, {Params: "completion_type=CHAIN"}, {Params: "completion_type='RELEASE'"}},
 	}.on(servers.MariaDB, servers.MySQL),
 	Scenario{

@@ -39,6 +39,7 @@ func (s Summary) Totals() (t Totals) {
 			t.Writes += w.Writes
 			t.Unknown += w.Unknown
 			t.UnknownApplied += w.UnknownApplied
+			t.Shared += w.Shared
 			t.Thwarted += w.Thwarted
 			t.Stale += w.Stale
 			t.Lost += w.Lost
@@ -74,9 +75,9 @@ func (s Summary) Print(out io.Writer, detail bool) {
 	s.printRecovery(w, detail)
 	s.printLimits(w)
 	s.printControls(w)
-	fmt.Fprintln(w, "\nSCENARIO\tFAULTS\tOPERATIONS\tWRITES\tUNKNOWN\tOF WHICH APPLIED\tVIOLATIONS\tFAILED RUNS")
+	fmt.Fprintln(w, "\nSCENARIO\tFAULTS\tOPERATIONS\tWRITES\tUNKNOWN\tOF WHICH APPLIED\tSHARED\tVIOLATIONS\tFAILED RUNS")
 	line := func(name string, t Totals) {
-		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\n", name, t.Faults, t.Ops, t.Writes, t.Unknown, t.UnknownApplied, t.Violations, t.Failed)
+		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\n", name, t.Faults, t.Ops, t.Writes, t.Unknown, t.UnknownApplied, t.Shared, t.Violations, t.Failed)
 	}
 	for _, scenario := range Scenarios {
 		if runs := s.of(scenario.Name); len(runs) > 0 {

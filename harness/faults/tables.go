@@ -22,6 +22,8 @@ const (
 		PRIMARY KEY (id, version, token, trail))`
 	record = `INSERT INTO {t}_journal VALUES (NEW.id, NEW.version, NEW.version - OLD.version, NEW.balance, NEW.token, NEW.trail)`
 
+	createOrders = `CREATE TABLE {t}_orders (id BIGINT PRIMARY KEY, item BIGINT NOT NULL)`
+
 	createTrigger    = `CREATE TRIGGER {t}_record AFTER UPDATE ON {t} FOR EACH ROW `
 	postgresFunction = `CREATE FUNCTION {t}_record() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ` + record + `; RETURN NULL; END $$`
 )
@@ -57,8 +59,13 @@ func (r *run) createTables(ctx context.Context) error {
 	if err := r.migrate(ctx); err != nil {
 		return err
 	}
-	if err := r.execEach(ctx, func(worker.Workload) []string {
-		if r.dialect() == rowlatch.Postgres {
+	if err := r.execEach(ctx, func(w worker.Workload) []string {
+		switch {
+		case w.Evidence == history.Orders:
+			return []string{createOrders}
+		case w.Evidence == history.Counts:
+			return nil
+		case r.dialect() == rowlatch.Postgres:
 			return []string{createJournal, postgresFunction, createTrigger + `EXECUTE FUNCTION {t}_record()`}
 		}
 		return []string{createJournal, createTrigger + record}
@@ -104,18 +111,25 @@ func (t *topology) awaitReplication(ctx context.Context) error {
 	})
 }
 
-// load reads a workload's rows and their journals.
+// load reads a workload's rows, and their journals or their orders.
 func load(ctx context.Context, db *sql.DB, w worker.Workload) (map[int64]history.Row, error) {
 	table := w.Table().Name
 	result := map[int64]history.Row{}
 	var id, steps int64
 	var trail worker.Trail
 	var e history.Entry
-	err := scanEach(ctx, db, `SELECT id, balance, trail FROM `+table, []any{&id, &e.Balance, &trail}, func() {
-		result[id] = history.Row{Last: trail.Back(0), Balance: e.Balance}
+	err := scanEach(ctx, db, `SELECT id, balance, version, trail FROM `+table, []any{&id, &e.Balance, &e.Version, &trail}, func() {
+		result[id] = history.Row{Last: trail.Back(0), Balance: e.Balance, Version: e.Version}
 	})
-	if err != nil {
-		return nil, err
+	if err != nil || w.Evidence == history.Counts {
+		return result, err
+	}
+	if w.Evidence == history.Orders {
+		return result, scanEach(ctx, db, `SELECT item, id FROM `+table+`_orders ORDER BY id`, []any{&id, &e.Op}, func() {
+			row := result[id]
+			row.Orders = append(row.Orders, e.Op)
+			result[id] = row
+		})
 	}
 	previous := map[int64]history.ID{}
 	return result, scanEach(ctx, db, `SELECT id, version, steps, balance, trail FROM `+table+`_journal ORDER BY id, version, token, trail`,

@@ -3,6 +3,7 @@
 // A trigger journals every committed write. The journal settles each unknown outcome, shows
 // whether acknowledged writes are there and failed ones are not, and gives the order of each
 // row's writes. Porcupine then checks that calls, answers and that order fit a sequential row.
+// A table without a trigger is checked against its orders or its counts instead.
 package check
 
 import (
@@ -19,6 +20,8 @@ type Input struct {
 	Ops    []*history.Op
 	Rows   map[int64]history.Row
 	Faults []history.Fault
+	// Evidence says what Rows holds.
+	Evidence history.Evidence
 
 	// Bank says that the rows' balances must keep their sum.
 	Bank bool
@@ -75,6 +78,7 @@ type Result struct {
 	Writes         int           // committed
 	Unknown        int           // writes with no answer
 	UnknownApplied int           // those of them that committed
+	Shared         int           // acknowledged writes that shared their commit
 	Thwarted       int           // calls that failed on a blocked row, a read-only server or an absent standby
 	Stale          int           // reads and refusals allowed by StaleReads
 	Lost           int           // acknowledged writes undone by an asynchronous failover
@@ -96,14 +100,27 @@ func Run(in Input) Result {
 	c := &checker{Input: in, byID: map[history.ID]*history.Op{}, applied: map[history.ID]int{}}
 	for _, op := range in.Ops {
 		c.byID[op.ID] = op
+		if op.Wrote() && op.Group > 1 {
+			c.Shared++
+		}
 	}
 	rows := slices.Sorted(maps.Keys(in.Rows))
-	for _, row := range rows {
-		c.journal(row)
-	}
-	c.outcomes()
-	for _, row := range rows {
-		c.linearizable(row)
+	switch in.Evidence {
+	case history.Journal:
+		for _, row := range rows {
+			c.journal(row)
+		}
+		c.outcomes()
+		for _, row := range rows {
+			c.linearizable(row)
+		}
+	case history.Orders:
+		for _, row := range rows {
+			c.orders(row)
+		}
+		c.outcomes()
+	case history.Counts:
+		c.counts()
 	}
 	c.total()
 	c.keys()

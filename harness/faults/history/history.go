@@ -40,6 +40,7 @@ const (
 	Transfer Kind = "transfer" // moves Amount from Row to To, if Row has that much
 	Audit    Kind = "audit"    // returns the sum of all balances as Amount
 	Once     Kind = "once"     // writes Row unless Key was used, and returns as Saw the write that used it
+	Use      Kind = "use"      // makes Row or adds 1 to its balance, unless that is Quota, and returns it as Amount
 	Hold     Kind = "hold"     // takes Row's lock, or with a Key one that nobody else wants
 )
 
@@ -68,6 +69,19 @@ const (
 	Statuses = 3
 )
 
+// Quota is how many uses a row allows.
+const Quota = 3
+
+// Evidence is what a workload's table keeps of the writes to it.
+type Evidence uint8
+
+// The kinds of evidence.
+const (
+	Journal Evidence = iota // a trigger records each write
+	Orders                  // each write inserts an order in another table
+	Counts                  // each row counts its uses
+)
+
 // Source is the only status from which a row may move to the given one.
 func Source(status int64) int64 { return (status + Statuses - 1) % Statuses }
 
@@ -91,6 +105,7 @@ type Op struct {
 	Expired bool    `json:",omitzero"` // it failed after all the time that an unhurried call is given
 	Saw     ID      `json:",omitzero"`
 	Version int64   `json:",omitzero"` // the version that a write was told it made, if it was told
+	Group   int     `json:",omitzero"` // how many calls shared its commit
 	Until   Time    `json:",omitzero"` // the last moment at which a hold's context was seen live
 }
 
@@ -122,7 +137,9 @@ type Entry struct {
 type Row struct {
 	Last    ID
 	Balance int64
+	Version int64
 	Journal []Entry // in order of version
+	Orders  []ID
 }
 
 // Everyone is the Worker of a fault that is not aimed at one.

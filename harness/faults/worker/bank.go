@@ -10,11 +10,20 @@ import (
 
 // bank makes one transfer in a transaction, and now and then an audit.
 func (c *client) bank(transfer func(context.Context, *rowlatch.DB, *history.Op) error) {
-	op := &history.Op{Kind: history.Transfer, Row: c.rand.Int64N(c.Rows) + 1, Amount: c.rand.Int64N(60) + 1}
-	op.To = (op.Row+c.rand.Int64N(c.Rows-1))%c.Rows + 1
+	op := c.transfer()
 	_ = c.do(op, func(ctx context.Context) error {
 		return rowlatch.InTx(ctx, c.db, func(ctx context.Context, tx *rowlatch.DB) error { return transfer(ctx, tx, op) })
 	})
+	c.audit()
+}
+
+func (c *client) transfer() *history.Op {
+	op := &history.Op{Kind: history.Transfer, Row: c.rand.Int64N(c.Rows) + 1, Amount: c.rand.Int64N(60) + 1}
+	op.To = (op.Row+c.rand.Int64N(c.Rows-1))%c.Rows + 1
+	return op
+}
+
+func (c *client) audit() {
 	if c.unsupported || c.rand.IntN(2) == 0 {
 		return
 	}

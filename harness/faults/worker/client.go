@@ -17,6 +17,7 @@ import (
 type client struct {
 	*process
 	*workload
+	db   *rowlatch.DB // the pool's handle, or a grouped one
 	rand *rand.Rand
 
 	tick        int64        // the same in every process
@@ -33,7 +34,7 @@ func (c *client) loop(phase time.Duration) {
 		time.Sleep(c.Period - now%c.Period)
 		c.working.RLock()
 		c.step(c)
-		if c.Lock == NoLock { // a holder has read already
+		if c.Lock == NoLock && c.Rows > 0 { // a holder has read already
 			c.read()
 		}
 		c.working.RUnlock()
@@ -55,7 +56,7 @@ func (c *client) do(op *history.Op, call func(ctx context.Context) error) error 
 	op.Call = history.Now()
 	c.emit(Event{Op: op})
 
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	ctx, cancel := context.WithTimeout(context.WithValue(context.Background(), opKey{}, op), timeout)
 	defer cancel()
 	err := survive(func() error { return call(ctx) })
 	op.Return, op.Outcome = history.Now(), classify(err)

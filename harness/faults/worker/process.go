@@ -78,8 +78,12 @@ func (p *process) run() (err error) {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		phase := p.Period * time.Duration(i) / time.Duration(len(p.Workloads))
+		db := p.db
+		if w.Grouped {
+			db = db.Grouped().Observe(groupSizes{})
+		}
 		for n := range w.Clients {
-			c := &client{process: p, workload: w, rand: rand.New(rand.NewPCG(p.Seed, uint64(p.Serial<<16|i<<8|n)))}
+			c := &client{process: p, workload: w, db: db, rand: rand.New(rand.NewPCG(p.Seed, uint64(p.Serial<<16|i<<8|n)))}
 			c.took = map[history.Kind]time.Duration{}
 			clients.Go(func() { c.loop(phase) })
 		}

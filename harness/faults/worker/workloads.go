@@ -26,10 +26,13 @@ type Workload struct {
 	Rows    int64 // numbered from 1
 	Clients int   // in each process
 	Lock    LockKind
+	// Evidence is what its checks go by.
+	Evidence history.Evidence
 
 	Control    bool // it lacks a guard, and the checker must catch it
 	Bank       bool // its balances keep their sum
 	Coalesces  bool // one write may hold several calls
+	Grouped    bool // its handle is a grouped one
 	Claims     bool // it also makes writes that change only the token
 	Guarded    bool // its writes are checked against the lease's row
 	History    bool // its transitions are recorded
@@ -60,6 +63,11 @@ var Workloads = func() map[string]Workload {
 		{Name: "lease-guard", Rows: 1, Clients: 2, step: holding(writeGuarded), Lock: Lease, Guarded: true},
 		{Name: "lease-check", Rows: 1, Clients: 1, step: holding(writeChecked), Lock: Lease, Guarded: true},
 		{Name: "lease-fence", Rows: 1, Clients: 1, step: holding(writeFenced), Lock: Lease, Claims: true},
+
+		{Name: "apply", Rows: 4, Clients: 2, step: applyAndAudit, Bank: true},
+		{Name: "upsert", Clients: 4, step: use, Grouped: true, Evidence: history.Counts},
+		{Name: "grouped", Rows: 3, Clients: 6, step: anyWrite, Grouped: true},
+		{Name: "checkout", Rows: 2, Clients: 5, step: checkout, Grouped: true, Evidence: history.Orders},
 
 		{Name: "late-row-lock", Rows: 2, Clients: 2, step: lateRowLock},
 		{Name: "late-advisory-tx", Rows: 2, Clients: 2, step: lateAdvisoryTx, LeavesSerializable: true},
