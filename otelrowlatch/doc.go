@@ -18,6 +18,7 @@
 //	rowlatch.operation.duration   how long each took
 //	rowlatch.operation.attempts   how many tries each needed
 //	rowlatch.conflicts            tries that lost a race
+//	rowlatch.group.size           how many calls shared each one's commit
 //	rowlatch.wait.duration        time spent queueing or waiting for a lock
 //	rowlatch.lock.hold.duration   how long each lock was held
 //	rowlatch.locks.held           locks held now

@@ -91,6 +91,9 @@ func (o *observer) End(ctx context.Context, op rowlatch.Operation, out rowlatch.
 	if out.Attempts > 0 {
 		r.span.SetAttributes(attemptsKey.Int(out.Attempts), conflictsKey.Int(out.Conflicts))
 	}
+	if out.Group > 0 {
+		r.span.SetAttributes(groupKey.Int(out.Group))
+	}
 	if out.Wait > 0 {
 		r.span.SetAttributes(waitKey.Float64(out.Wait.Seconds()))
 	}

@@ -27,6 +27,7 @@ const (
 	lockKey      = attribute.Key("rowlatch.lock")
 	attemptsKey  = attribute.Key("rowlatch.attempts")
 	conflictsKey = attribute.Key("rowlatch.conflicts")
+	groupKey     = attribute.Key("rowlatch.group.size")
 	waitKey      = attribute.Key("rowlatch.wait")
 )
 
