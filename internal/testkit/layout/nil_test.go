@@ -48,6 +48,9 @@ var ignoresNil = map[string]func(*testing.T, context.Context, *testdb.Target) er
 		return migrations.Up(ctx, db.SQL, db.Dialect, nil)
 	},
 	"idempotency": func(_ *testing.T, ctx context.Context, db *testdb.Target) error {
+		if _, _, err := idempotency.Apply(ctx, db.DB, idempotency.Request{Key: "list"}, 1, []rowlatch.Op{things.UpsertOp(1, rowlatch.Add("n", 1))}, nil); err != nil {
+			return err
+		}
 		return second(idempotency.Begin[int](ctx, db.DB, idempotency.Request{Key: "k"}, nil))
 	},
 	"advisory": func(t *testing.T, ctx context.Context, db *testdb.Target) error {
@@ -85,7 +88,7 @@ var ignoresNil = map[string]func(*testing.T, context.Context, *testdb.Target) er
 
 func TestNilOptionsAreIgnored(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		must(t, migrations.Up(t.Context(), db.SQL, db.Dialect))
+		openThings(t, db, "name")
 		for name, call := range ignoresNil {
 			if name == "advisory" && !testdb.NotSQLite(db) {
 				continue
@@ -119,6 +122,7 @@ func TestNilFunctionsAndZeroClausesAreErrors(t *testing.T) {
 	defer leases.Close()
 	_, _, doErr := idempotency.Do[int](ctx, db, idempotency.Request{Key: "k"}, nil)
 	var zero rowlatch.Clause
+	_, _, applyErr := idempotency.Apply(ctx, db, idempotency.Request{Key: "k"}, 1, []rowlatch.Op{{}})
 	for i, err := range []error{
 		rowlatch.InTx(ctx, db, nil),
 		rowlatch.AfterCommit(db, nil),
@@ -127,13 +131,21 @@ func TestNilFunctionsAndZeroClausesAreErrors(t *testing.T) {
 		doErr,
 		leases.Do(ctx, "a", nil),
 		table.Update(ctx, db, 1, zero),
+		table.Update(ctx, db.Grouped(), 1, zero),
+		table.Upsert(ctx, db, 1, zero),
+		rowlatch.Apply(ctx, db, table.InsertOp(zero)),
+		rowlatch.Apply(ctx, db, rowlatch.Op{}),
+		rowlatch.Apply(ctx, db.Grouped(), table.DeleteOp(1), rowlatch.Op{}),
+		rowlatch.Apply(ctx, nil, table.DeleteOp(1)),
+		rowlatch.Apply(ctx, (*rowlatch.DB)(nil).Grouped(), table.DeleteOp(1)),
+		applyErr,
 		table.Delete(ctx, db, 1, rowlatch.Any(zero)),
 		second(store.Get(ctx, db, 1, rowlatch.Scope(zero))),
 		rowlatch.InTx(ctx, db, func(ctx context.Context, tx *rowlatch.DB) error {
 			return pessimistic.Lock(ctx, tx, table, []int{1}, zero)
 		}),
 	} {
-		if err == nil || !slices.ContainsFunc([]string{"nil", "not a clause"}, func(text string) bool { return strings.Contains(err.Error(), text) }) {
+		if err == nil || !slices.ContainsFunc([]string{"nil", "not a clause", "not an op"}, func(text string) bool { return strings.Contains(err.Error(), text) }) {
 			t.Errorf("call %d: got %v", i, err)
 		}
 	}

@@ -47,3 +47,24 @@ func TestObserverThatPanicsAfterAGrantLeavesItFree(t *testing.T) {
 		}
 	})
 }
+
+// The key and the writes were stored before the observer was told, and nothing is left waiting for the caller.
+func TestObserverThatPanicsAfterAListLeavesItStored(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		intact := openThings(t, db, "name")
+		for key, h := range map[string]*rowlatch.DB{"plain": db.DB, "grouped": db.DB.Grouped()} {
+			add := func(h *rowlatch.DB) (bool, error) {
+				_, replayed, err := idempotency.Apply(t.Context(), h, idempotency.Request{Key: key}, 1, []rowlatch.Op{things.UpdateOp(1, rowlatch.Add("n", 1))}, idempotency.Wait(0))
+				return replayed, err
+			}
+			survive(t, key, func() { t.Errorf("%s returned %v", key, second(add(h.Observe(panicsAtEnd{})))) })
+			if replayed, err := add(h); !replayed || err != nil {
+				t.Errorf("%s: replayed is %t: %v", key, replayed, err)
+			}
+			intact(key)
+		}
+		if n := db.Int(t, `SELECT n FROM things`); n != 2 {
+			t.Errorf("%d lists were stored, want 2", n)
+		}
+	})
+}

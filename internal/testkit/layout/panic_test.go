@@ -125,6 +125,18 @@ func callsWith(t *testing.T, db *testdb.Target, name string) map[string]call {
 		"a transition": func(ctx context.Context, db *rowlatch.DB) error {
 			return machine.Transition(ctx, db, 1, "a", rowlatch.Set("name", v))
 		},
+		"Upsert": func(ctx context.Context, db *rowlatch.DB) error {
+			return things.Upsert(ctx, db, 1, rowlatch.Initial("anything", v), rowlatch.Set("name", v), rowlatch.Returning("name", new(valuer)))
+		},
+		"Apply": func(ctx context.Context, db *rowlatch.DB) error {
+			return rowlatch.Apply(ctx, db,
+				things.UpsertOp(2, rowlatch.Initial("anything", v)), things.DeleteOp(2, rowlatch.Returning("anything", new(valuer))),
+				machine.TransitionOp(1, "a", rowlatch.Set("doc", &document{name})))
+		},
+		"idempotency.Apply": func(ctx context.Context, db *rowlatch.DB) error {
+			_, _, err := idempotency.Apply(ctx, db, idempotency.Request{Key: testdb.UniqueName()}, document{name}, []rowlatch.Op{things.UpdateOp(1, rowlatch.Set("name", v))})
+			return err
+		},
 		"idempotency": func(ctx context.Context, db *rowlatch.DB) error {
 			_, _, err := idempotency.Do(ctx, db, idempotency.Request{Key: testdb.UniqueName()}, func(ctx context.Context, tx *rowlatch.DB) (document, error) {
 				must(t, rowlatch.AfterCommit(tx, func() { burn(name) }))
@@ -209,6 +221,41 @@ func TestUsersCodeMayPanicAnywhere(t *testing.T) {
 	})
 }
 
+// Of callers that may share a commit, one has code that goes off. Only that caller may notice.
+func TestAPanicInAGroupStaysWithItsCaller(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		name := testdb.UniqueName()
+		intact := openThings(t, db, name)
+		defer fuses.Delete(name)
+		db.Exec(t, `INSERT INTO things (id, n, version) VALUES (3, 0, 1)`)
+		grouped, added, calls := db.DB.Grouped(), int64(0), callsWith(t, db, name)
+		for _, kind := range []string{"Set and Returning", "a refusal", "a key", "Store", "Upsert", "Apply", "idempotency.Apply"} {
+			for n := int64(1); ; n++ {
+				what, f := fmt.Sprintf("%s at step %d", kind, n), &fuse{exit: n%2 == 0}
+				f.left.Store(n)
+				fuses.Store(name, f)
+				var others sync.WaitGroup
+				for range 4 {
+					added++
+					others.Go(func() {
+						if err := things.Update(t.Context(), grouped, 3, rowlatch.Add("n", 1)); err != nil {
+							t.Errorf("beside %s: %v", what, err)
+						}
+					})
+				}
+				survive(t, what, func() { _ = calls[kind](t.Context(), grouped.Observe(observer(name))) })
+				survive(t, "a call beside "+what, others.Wait)
+				if intact(what); f.left.Load() > 0 {
+					break
+				}
+			}
+		}
+		if got := db.Int(t, `SELECT n FROM things WHERE id = 3`); got != added {
+			t.Errorf("the others added %d, want %d", got, added)
+		}
+	})
+}
+
 func TestNilValuersLeaveThePoolIntact(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		intact := openThings(t, db, "name")
@@ -218,7 +265,10 @@ func TestNilValuersLeaveThePoolIntact(t *testing.T) {
 			rowlatch.Set("names", []*valuer{none}), rowlatch.Set("doc", map[string]any{"a": none}), rowlatch.Set("name", struct{ *valuer }{}),
 		} {
 			c := func(ctx context.Context, db *rowlatch.DB) error { return things.Update(ctx, db, 1, clause) }
-			for _, c := range []call{c, inTx(c)} {
+			list := func(ctx context.Context, db *rowlatch.DB) error {
+				return rowlatch.Apply(ctx, db.Grouped(), things.UpdateOp(1), things.UpsertOp(1, clause))
+			}
+			for _, c := range []call{c, inTx(c), list} {
 				what := fmt.Sprint("clause ", i)
 				survive(t, what, func() { _ = c(t.Context(), db.DB) })
 				intact(what)

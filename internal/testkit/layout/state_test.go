@@ -6,6 +6,8 @@ import (
 	"testing"
 	"weak"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/advisory"
 	"github.com/rowlatch/rowlatch/compat/redsync"
@@ -66,6 +68,11 @@ func TestStateIsFreedWithItsPool(t *testing.T) {
 			}
 			_, _, err = idempotency.Do(ctx, pool.DB, idempotency.Request{Key: "k"}, func(context.Context, *rowlatch.DB) (int, error) { return 1, nil })
 			check(err)
+			var callers errgroup.Group
+			for range 8 {
+				callers.Go(func() error { return rowlatch.Apply(ctx, pool.DB.Grouped(), table.UpsertOp(2, rowlatch.Add("n", 1))) })
+			}
+			check(callers.Wait())
 
 			leases, err := lease.New(pool.DB, lease.Config{})
 			check(err)
