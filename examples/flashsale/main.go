@@ -1,6 +1,6 @@
-// Command flashsale sells 1,000 units to 20,000 buyers, a quarter of whom send
-// their request twice. It sells exactly 1,000, keeps each promotion within its
-// quota, and takes no named lock.
+// Command flashsale sells 1,000 units to 20,000 buyers. A quarter of them send
+// their request twice, and a quarter try for four units. It sells exactly 1,000,
+// gives nobody more than two, and takes no named lock.
 //
 //	go run ./examples/flashsale [DSN]
 package main
@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -29,17 +28,15 @@ func (c crowd) play(ctx context.Context, s *demo.Stage) error {
 		s.SQL.SetMaxOpenConns(1) // SQLite has one writer, and the pool queues more fairly than it does
 	}
 	shop := sale{
-		stock:      rowlatch.Table{Name: s.Name("stock")},
-		promotions: rowlatch.Table{Name: s.Name("promotions")},
-		orders:     rowlatch.Table{Name: s.Name("orders")},
+		stock:  rowlatch.Table{Name: s.Name("stock")},
+		shares: rowlatch.Table{Name: s.Name("shares"), Key: []string{"item", "buyer"}},
+		orders: rowlatch.Table{Name: s.Name("orders")},
 	}
-	// The quotas add up to more than the stock, and the first is soon reached.
-	quotas := fmt.Sprintf("(0, %d, 0), (1, %d, 0), (2, %[2]d, 0)", c.units/10, c.units/2)
 	err := errors.Join(
 		migrations.Up(ctx, s.SQL, s.DB.Dialect()),
 		s.Create(ctx, shop.stock, "id BIGINT PRIMARY KEY, units BIGINT NOT NULL", fmt.Sprintf("(%d, %d)", item, c.units)),
-		s.Create(ctx, shop.promotions, "id BIGINT PRIMARY KEY, quota BIGINT NOT NULL, used BIGINT NOT NULL", quotas),
-		s.Create(ctx, shop.orders, "id VARCHAR(26) PRIMARY KEY, buyer BIGINT NOT NULL, promotion BIGINT NOT NULL", ""))
+		s.Create(ctx, shop.shares, "item BIGINT, buyer BIGINT, units BIGINT NOT NULL, PRIMARY KEY (item, buyer)", ""),
+		s.Create(ctx, shop.orders, "id VARCHAR(26) PRIMARY KEY, buyer BIGINT NOT NULL", ""))
 	if err != nil {
 		return err
 	}
@@ -49,42 +46,49 @@ func (c crowd) play(ctx context.Context, s *demo.Stage) error {
 	return audit(ctx, s, shop)
 }
 
-// rush sends every request, 32 at a time, and a repeat right behind its original.
+// rush sends every request, 64 at a time, and a repeat right behind its original.
 func (c crowd) rush(ctx context.Context, s *demo.Stage, shop sale) error {
+	db := s.DB.Grouped() // the requests that are waiting at any moment share one commit
 	var mu sync.Mutex
 	answers := map[string]int{}
 	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(32)
-	for buyer := 0; buyer < c.buyers && ctx.Err() == nil; buyer++ {
-		request := func() error {
-			replayed, err := false, idempotency.ErrInProgress
-			for errors.Is(err, idempotency.ErrInProgress) { // as a client would after a 409
-				_, replayed, err = shop.buy(ctx, s.DB, "click-"+strconv.Itoa(buyer), buyer, buyer%3)
-			}
-			answer := "bought"
-			switch {
-			case errors.Is(err, errSoldOut), errors.Is(err, errQuota):
-				answer = err.Error()
-			case err != nil:
-				return err
-			case replayed:
-				answer = "repeat"
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			answers[answer]++
-			return nil
+	g.SetLimit(64)
+	click := func(buyer int, key string) error {
+		replayed, err := false, idempotency.ErrInProgress
+		for errors.Is(err, idempotency.ErrInProgress) { // as a client would after a 409
+			_, replayed, err = shop.buy(ctx, db, key, buyer)
 		}
-		g.Go(request)
-		if buyer%4 == 0 {
-			g.Go(request)
+		answer := "bought"
+		switch {
+		case errors.Is(err, errSoldOut), errors.Is(err, errLimit):
+			answer = err.Error()
+		case err != nil:
+			return err
+		case replayed:
+			answer = "repeat"
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		answers[answer]++
+		return nil
+	}
+	for buyer := 0; buyer < c.buyers && ctx.Err() == nil; buyer++ {
+		keys := []string{"a"}
+		switch buyer % 4 {
+		case 0:
+			keys = []string{"a", "a"}
+		case 1:
+			keys = []string{"a", "b", "c", "d"}
+		}
+		for _, key := range keys {
+			g.Go(func() error { return click(buyer, key) })
 		}
 	}
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	s.Say("%d buyers: %d bought, %d repeats got the same receipt, %d requests were over a quota, %d came too late",
-		c.buyers, answers["bought"], answers["repeat"], answers[errQuota.Error()], answers[errSoldOut.Error()])
+	s.Say("%d buyers: %d bought, %d repeats got the same receipt, %d requests were over the limit, %d came too late",
+		c.buyers, answers["bought"], answers["repeat"], answers[errLimit.Error()], answers[errSoldOut.Error()])
 	return nil
 }
 
@@ -92,9 +96,9 @@ func (c crowd) rush(ctx context.Context, s *demo.Stage, shop sale) error {
 func audit(ctx context.Context, s *demo.Stage, shop sale) error {
 	for _, line := range [][2]string{
 		{"orders", "SELECT COUNT(*) FROM " + shop.orders.Name},
-		{"different buyers", "SELECT COUNT(DISTINCT buyer) FROM " + shop.orders.Name},
 		{"units left", "SELECT units FROM " + shop.stock.Name},
-		{"promotions over quota", "SELECT COUNT(*) FROM " + shop.promotions.Name + " p WHERE quota < (SELECT COUNT(*) FROM " + shop.orders.Name + " WHERE promotion = p.id)"},
+		{"units counted against buyers", "SELECT SUM(units) FROM " + shop.shares.Name},
+		{"most orders of one buyer", "SELECT MAX(n) FROM (SELECT COUNT(*) AS n FROM " + shop.orders.Name + " GROUP BY buyer) AS counts"},
 	} {
 		n, err := s.Int(ctx, line[1])
 		if err != nil {

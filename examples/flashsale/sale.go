@@ -10,45 +10,32 @@ import (
 	"github.com/rowlatch/rowlatch/idempotency"
 )
 
-// item is the one thing on sale.
-const item = 1
+const (
+	item     = 1 // the one thing on sale
+	perBuyer = 2 // the most that one buyer gets
+)
 
 var (
 	errSoldOut = errors.New("sold out")
-	errQuota   = errors.New("the promotion is used up")
+	errLimit   = errors.New("the buyer has had their share")
 )
 
-type sale struct{ stock, promotions, orders rowlatch.Table }
+type sale struct{ stock, shares, orders rowlatch.Table }
 
 type receipt struct{ Order string }
 
-// buy sells one unit. The unit, the promotion's count, the order and the
-// request's key commit together, so a refusal takes nothing and a repeat gets
-// the first receipt.
-func (s sale) buy(ctx context.Context, db *rowlatch.DB, key string, buyer, promotion int) (r receipt, replayed bool, err error) {
-	request := idempotency.Request{
-		Scope:       fmt.Sprintf("%s/%d", s.orders.Name, buyer),
-		Key:         key,
-		Fingerprint: fmt.Append(nil, promotion),
-	}
-	return idempotency.Do(ctx, db, request, func(ctx context.Context, tx *rowlatch.DB) (receipt, error) {
-		err := s.stock.Update(ctx, tx, item, rowlatch.Add("units", -1), rowlatch.AtLeast("units", 1))
-		if err != nil {
-			return receipt{}, ifRefused(err, errSoldOut)
-		}
-		err = s.promotions.Update(ctx, tx, promotion, rowlatch.Add("used", 1), rowlatch.Less("used", rowlatch.Col("quota")))
-		if err != nil {
-			return receipt{}, ifRefused(err, errQuota)
-		}
-		order := rand.Text()
-		return receipt{order}, s.orders.Insert(ctx, tx, rowlatch.Set("id", order), rowlatch.Set("buyer", buyer), rowlatch.Set("promotion", promotion))
+// buy sells one unit. The unit, the buyer's count, the order and the request's
+// key commit together, so a refusal takes nothing and a repeat gets the first receipt.
+func (s sale) buy(ctx context.Context, db *rowlatch.DB, key string, buyer int) (r receipt, replayed bool, err error) {
+	request := idempotency.Request{Scope: fmt.Sprintf("%s/%d", s.orders.Name, buyer), Key: key}
+	order := rand.Text()
+	r, replayed, err = idempotency.Apply(ctx, db, request, receipt{order}, []rowlatch.Op{
+		s.stock.UpdateOp(item, rowlatch.Add("units", -1), rowlatch.AtLeast("units", 1)),
+		s.shares.UpsertOp(rowlatch.Key{item, buyer}, rowlatch.Add("units", 1), rowlatch.Less("units", perBuyer)),
+		s.orders.InsertOp(rowlatch.Set("id", order), rowlatch.Set("buyer", buyer)),
 	})
-}
-
-// ifRefused turns a bound's refusal into the shop's own error.
-func ifRefused(err, meaning error) error {
-	if errors.Is(err, rowlatch.ErrCondition) {
-		return meaning
+	if refusal, ok := errors.AsType[*rowlatch.OpError](err); ok && errors.Is(err, rowlatch.ErrCondition) {
+		err = []error{errSoldOut, errLimit}[refusal.Index] // the ops that have a bound
 	}
-	return err
+	return r, replayed, err
 }
