@@ -15,6 +15,13 @@ import (
 	"github.com/rowlatch/rowlatch/statemachine"
 )
 
+func TestLists(t *testing.T) {
+	eachShop(t, func(t *testing.T, s shop) {
+		s.run(t, "a thousand ops", applyTakesAThousandOps)
+		s.run(t, "a savepoint", applyInATransactionIsASavepoint)
+	})
+}
+
 func TestApply(t *testing.T) {
 	tell(t, map[string]story{
 		"every kind of op":     everyKindOfOp,
@@ -233,41 +240,37 @@ func (s shop) history(t *testing.T, k int64) (text string) {
 	return text
 }
 
-func TestApplyTakesAThousandOps(t *testing.T) {
-	eachShop(t, func(t *testing.T, s shop) {
-		k := s.stock(t, 500)
-		ops := slices.Concat(times(500, func(i int64) rowlatch.Op { return take(k+499-i, 1) }), times(500, func(i int64) rowlatch.Op { return order(k+i, k) }))
-		wantFailure(t, rowlatch.Apply(t.Context(), s.grouped(), append(ops, take(k, 1))...))
-		must(t, rowlatch.Apply(t.Context(), s.grouped(), ops...))
-		s.want(t, products, k, "COUNT(*), MIN(stock), MAX(stock)", "500 9 9")
-		s.want(t, orders, k, "COUNT(*)", "500")
-	})
+func applyTakesAThousandOps(t *testing.T, s shop) {
+	k := s.stock(t, 500)
+	ops := slices.Concat(times(500, func(i int64) rowlatch.Op { return take(k+499-i, 1) }), times(500, func(i int64) rowlatch.Op { return order(k+i, k) }))
+	wantFailure(t, rowlatch.Apply(t.Context(), s.grouped(), append(ops, take(k, 1))...))
+	must(t, rowlatch.Apply(t.Context(), s.grouped(), ops...))
+	s.want(t, products, k, "COUNT(*), MIN(stock), MAX(stock)", "500 9 9")
+	s.want(t, orders, k, "COUNT(*)", "500")
 }
 
-func TestApplyInATransactionIsASavepoint(t *testing.T) {
-	eachShop(t, func(t *testing.T, s shop) {
-		ctx := t.Context()
-		work := func(tx *rowlatch.DB, k int64) {
-			must(t, products.Update(ctx, tx, k, rowlatch.Add("stock", 5)))
-			wantRefusal(t, rowlatch.Apply(ctx, tx, take(k, 15), order(k, 1), take(k, 1)), 2, rowlatch.ErrCondition)
-			wantFailure(t, rowlatch.Apply(ctx, tx, take(k, 15), payments.InsertOp(rowlatch.Set("wallet", k))))
-			must(t, rowlatch.Apply(ctx, tx.Grouped(), take(k, 12), order(k, 2)))
-			must(t, uses.Upsert(ctx, tx, promo(k), rowlatch.Add("n", 1)))
-			s.want(t, orders, k, "sku", "")
+func applyInATransactionIsASavepoint(t *testing.T, s shop) {
+	ctx := t.Context()
+	work := func(tx *rowlatch.DB, k int64) {
+		must(t, products.Update(ctx, tx, k, rowlatch.Add("stock", 5)))
+		wantRefusal(t, rowlatch.Apply(ctx, tx, take(k, 15), order(k, 1), take(k, 1)), 2, rowlatch.ErrCondition)
+		wantFailure(t, rowlatch.Apply(ctx, tx, take(k, 15), payments.InsertOp(rowlatch.Set("wallet", k))))
+		must(t, rowlatch.Apply(ctx, tx.Grouped(), take(k, 12), order(k, 2)))
+		must(t, uses.Upsert(ctx, tx, promo(k), rowlatch.Add("n", 1)))
+		s.want(t, orders, k, "sku", "")
+	}
+	errUndo := errors.New("undo")
+	for outcome, want := range map[error][3]string{nil: {"3", "2", "1"}, errUndo: {"10", "", ""}} {
+		own, wrapped := s.stock(t, 1), s.stock(t, 1)
+		wantIs(t, rowlatch.InTx(ctx, s.grouped(), func(_ context.Context, tx *rowlatch.DB) error { work(tx, own); return outcome }), outcome)
+		tx, end, err := s.begin(ctx)
+		must(t, err)
+		work(tx, wrapped)
+		must(t, end(outcome == nil))
+		for _, k := range []int64{own, wrapped} {
+			s.want(t, products, k, "stock", want[0])
+			s.want(t, orders, k, "sku", want[1])
+			s.want(t, uses, k, "n", want[2])
 		}
-		errUndo := errors.New("undo")
-		for outcome, want := range map[error][3]string{nil: {"3", "2", "1"}, errUndo: {"10", "", ""}} {
-			own, wrapped := s.stock(t, 1), s.stock(t, 1)
-			wantIs(t, rowlatch.InTx(ctx, s.grouped(), func(_ context.Context, tx *rowlatch.DB) error { work(tx, own); return outcome }), outcome)
-			tx, end, err := s.begin(ctx)
-			must(t, err)
-			work(tx, wrapped)
-			must(t, end(outcome == nil))
-			for _, k := range []int64{own, wrapped} {
-				s.want(t, products, k, "stock", want[0])
-				s.want(t, orders, k, "sku", want[1])
-				s.want(t, uses, k, "n", want[2])
-			}
-		}
-	})
+	}
 }

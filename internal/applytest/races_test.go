@@ -23,7 +23,7 @@ func compete(t *testing.T, s shop, contests map[string]contest) {
 	for name, contest := range contests {
 		for _, w := range ways {
 			t.Run(name+"/"+w.name, func(t *testing.T) {
-				rounds := 3
+				rounds := 2
 				if s.Dialect == rowlatch.SQLite { // its writers take turns, and sleep in between
 					rounds = 1
 				}

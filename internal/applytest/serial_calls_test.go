@@ -188,7 +188,7 @@ func (c modelCall) bind(tables [2]rowlatch.Table, scope string, got *verdict, fu
 		if got.kind = kindOf(err); replayed {
 			got.kind = "replayed"
 		}
-		if op, ok := errors.AsType[*rowlatch.OpError](err); ok && got.kind != "rejected" {
+		if op, ok := errors.AsType[*rowlatch.OpError](err); ok {
 			got.index = op.Index
 		}
 		for i, op := range c.ops {

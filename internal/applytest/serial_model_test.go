@@ -105,7 +105,7 @@ type modelCall struct {
 // verdict is what a caller was told, or may be.
 type verdict struct {
 	kind     string // "ok", "replayed", "mismatch", "rejected", or the label of a guard
-	index    int    // of the op that refused
+	index    int    // of the op that failed
 	result   int64  // of an idempotent call
 	returned string
 }
@@ -236,12 +236,7 @@ func (ru rules) call(before world, c modelCall) (world, []verdict) {
 	for i, op := range c.ops {
 		r, failures := ru.run(&w, op)
 		if len(failures) > 0 {
-			return before, times(len(failures), func(j int64) verdict {
-				if failures[j] == "rejected" {
-					return verdict{kind: "rejected"}
-				}
-				return verdict{kind: failures[j], index: i}
-			})
+			return before, times(len(failures), func(j int64) verdict { return verdict{kind: failures[j], index: i} })
 		}
 		if op.returning {
 			ok.returned += fmt.Sprint(returned{r.n, r.price, r.label})

@@ -3,6 +3,7 @@ package applytest_test
 import (
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -59,6 +60,13 @@ func eachShop(t *testing.T, test func(t *testing.T, s shop), filters ...testdb.F
 		s.exec(t, shopTables...)
 		test(t, s)
 	}, filters...)
+}
+
+// run runs test as a subtest, if the shop's target passes the filters.
+func (s shop) run(t *testing.T, name string, test func(t *testing.T, s shop), filters ...testdb.Filter) {
+	if !slices.ContainsFunc(filters, func(keep testdb.Filter) bool { return !keep(s.Target) }) {
+		t.Run(name, func(t *testing.T) { test(t, s) })
+	}
 }
 
 // open returns a shop that has only rowlatch's own tables.

@@ -11,6 +11,15 @@ import (
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
+func TestUnanswered(t *testing.T) {
+	eachShop(t, func(t *testing.T, s shop) {
+		s.run(t, "callers that leave before anything is sent", callersThatLeaveBeforeAnythingIsSent)
+		s.run(t, "callers that leave while the server is silent", callersThatLeaveWhileTheServerIsSilent, testdb.NotSQLite)
+		s.run(t, "callers that leave while their row is held", callersThatLeaveWhileTheirRowIsHeld, testdb.NotSQLite)
+		s.run(t, "a commit that gets no answer", aCommitThatGetsNoAnswer, testdb.NotSQLite)
+	})
+}
+
 // proxied returns the shop as an instance has it whose connections go through a proxy.
 func (s shop) proxied(t *testing.T) (shop, *testdb.Proxy) {
 	proxy := s.Proxy(t)
@@ -38,127 +47,119 @@ func wantNotSent(t *testing.T, err error) {
 }
 
 // The first caller is among those who leave, since it may be the one that gets the others a connection.
-func TestCallersThatLeaveBeforeAnythingIsSent(t *testing.T) {
-	eachShop(t, func(t *testing.T, s shop) {
-		untilShared(t, func() []*flight {
-			k := s.stock(t, 1)
-			ended, cancel := context.WithCancel(t.Context())
-			cancel()
-			wantNotSent(t, checkout(k+99, k)(ended, s.grouped()))
+func callersThatLeaveBeforeAnythingIsSent(t *testing.T, s shop) {
+	untilShared(t, func() []*flight {
+		k := s.stock(t, 1)
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		wantNotSent(t, checkout(k+99, k)(ended, s.grouped()))
 
-			refill := s.drain(t)
-			flights := launch(t, s.grouped(), times(9, func(i int64) call { return checkout(k+i, k) })...)
-			settle()
-			for _, i := range []int{0, 1, 5, 8} {
-				flights[i].cancel()
-				wantNotSent(t, land(t, flights[i])[0].err)
-			}
-			refill()
-			land(t, flights...)
-			same(t, "the units sold", winners(t, errorsOf(flights), context.Canceled), 5)
-			s.wantAsTold(t, k, flights)
-			return flights
-		})
+		refill := s.drain(t)
+		flights := launch(t, s.grouped(), times(9, func(i int64) call { return checkout(k+i, k) })...)
+		settle()
+		for _, i := range []int{0, 1, 5, 8} {
+			flights[i].cancel()
+			wantNotSent(t, land(t, flights[i])[0].err)
+		}
+		refill()
+		land(t, flights...)
+		same(t, "the units sold", winners(t, errorsOf(flights), context.Canceled), 5)
+		s.wantAsTold(t, k, flights)
+		return flights
 	})
 }
 
 // A caller that has returned owns its values again: the race detector reports any later use of them.
-func TestCallersThatLeaveWhileTheServerIsSilent(t *testing.T) {
-	eachShop(t, func(t *testing.T, s shop) {
-		s, proxy := s.proxied(t)
-		untilShared(t, func() []*flight {
-			k, left := s.stock(t, 1), make([]int64, 9)
-			must(t, rowlatch.Apply(t.Context(), s.grouped(), take(k, 0), order(k+99, 0)))
-			refill := s.drain(t)
-			proxy.Freeze()
-			flights := launch(t, s.grouped(), times(len(left), func(i int64) call {
-				return func(ctx context.Context, db *rowlatch.DB) error {
-					note := []byte("given")
-					err := rowlatch.Apply(ctx, db, take(k, 1, rowlatch.Returning("stock", &left[i])), order(k+i, k, rowlatch.Set("note", note)))
-					copy(note, "later")
-					left[i] = -1
-					return err
-				}
-			})...)
-			settle()
-			refill()
-			settle()
-			for _, i := range []int{3, 4, 8} {
-				flights[i].cancel()
+func callersThatLeaveWhileTheServerIsSilent(t *testing.T, s shop) {
+	s, proxy := s.proxied(t)
+	untilShared(t, func() []*flight {
+		k, left := s.stock(t, 1), make([]int64, 9)
+		must(t, rowlatch.Apply(t.Context(), s.grouped(), take(k, 0), order(k+99, 0)))
+		refill := s.drain(t)
+		proxy.Freeze()
+		flights := launch(t, s.grouped(), times(len(left), func(i int64) call {
+			return func(ctx context.Context, db *rowlatch.DB) error {
+				note := []byte("given")
+				err := rowlatch.Apply(ctx, db, take(k, 1, rowlatch.Returning("stock", &left[i])), order(k+i, k, rowlatch.Set("note", note)))
+				copy(note, "later")
+				left[i] = -1
+				return err
 			}
-			settle()
-			proxy.Thaw()
-			for i, f := range land(t, flights...) {
-				if f.err != nil && (!slices.Contains([]int{3, 4, 8}, i) || !errors.Is(f.err, context.Canceled)) {
-					t.Errorf("call %d: %v", i, f.err)
-				}
+		})...)
+		settle()
+		refill()
+		settle()
+		for _, i := range []int{3, 4, 8} {
+			flights[i].cancel()
+		}
+		settle()
+		proxy.Thaw()
+		for i, f := range land(t, flights...) {
+			if f.err != nil && (!slices.Contains([]int{3, 4, 8}, i) || !errors.Is(f.err, context.Canceled)) {
+				t.Errorf("call %d: %v", i, f.err)
 			}
-			testdb.Eventually(t, "the connections to come back", func() bool { return s.pool.InUse() == 0 })
-			s.wantAsTold(t, k, flights)
-			same(t, "what the callers left in their variables", left, slices.Repeat([]int64{-1}, len(left)))
-			same(t, "the notes that were read too late", s.Int(t, `SELECT COUNT(*) FROM orders WHERE note <> ?`, []byte("given")), 0)
-			return flights
-		})
-	}, testdb.NotSQLite)
+		}
+		testdb.Eventually(t, "the connections to come back", func() bool { return s.pool.InUse() == 0 })
+		s.wantAsTold(t, k, flights)
+		same(t, "what the callers left in their variables", left, slices.Repeat([]int64{-1}, len(left)))
+		same(t, "the notes that were read too late", s.Int(t, `SELECT COUNT(*) FROM orders WHERE note <> ?`, []byte("given")), 0)
+		return flights
+	})
 }
 
-func TestCallersThatLeaveWhileTheirRowIsHeld(t *testing.T) {
-	eachShop(t, func(t *testing.T, s shop) {
-		k := s.stock(t, 1)
-		tx := s.hold(t, `UPDATE products SET name = 'held' WHERE id = ?`, k)
-		flights := s.burst(t, times(9, func(i int64) call { return checkout(k+i, k) })...)
-		s.awaitWaiter(t)
-		for _, i := range []int{0, 1, 5} {
-			flights[i].cancel()
-			wantIs(t, land(t, flights[i])[0].err, context.Canceled)
-		}
-		must(t, tx.Commit())
-		same(t, "the units sold to those who stayed", winners(t, errorsOf(land(t, flights...)), context.Canceled), 6)
-		s.wantAsTold(t, k, flights)
-	}, testdb.NotSQLite)
+func callersThatLeaveWhileTheirRowIsHeld(t *testing.T, s shop) {
+	k := s.stock(t, 1)
+	tx := s.hold(t, `UPDATE products SET name = 'held' WHERE id = ?`, k)
+	flights := s.burst(t, times(9, func(i int64) call { return checkout(k+i, k) })...)
+	s.awaitWaiter(t)
+	for _, i := range []int{0, 1, 5} {
+		flights[i].cancel()
+		wantIs(t, land(t, flights[i])[0].err, context.Canceled)
+	}
+	must(t, tx.Commit())
+	same(t, "the units sold to those who stayed", winners(t, errorsOf(land(t, flights...)), context.Canceled), 6)
+	s.wantAsTold(t, k, flights)
 }
 
 // A group may end with a COMMIT, or commit with the request that holds its writes, so the rounds
 // cut after each in turn. The first call, which may run alone, sends neither.
-func TestACommitThatGetsNoAnswer(t *testing.T) {
-	eachShop(t, func(t *testing.T, s shop) {
-		s, proxy := s.proxied(t)
-		for name, idempotent := range map[string]bool{"Apply": false, "idempotency.Apply": true} {
-			t.Run(name, func(t *testing.T) {
-				round := 0
-				until(t, "did one cut leave several stored calls unanswered", func() bool {
-					k := s.stock(t, 2)
-					calls := times(8, func(i int64) call {
-						ops := []rowlatch.Op{take(k, 1, rowlatch.Set("name", "cut here")), order(k+i, k)}
-						if idempotent {
-							return once(request(k+i), i, new(answer), ops...)
-						}
-						return apply(ops...)
-					})
-					if round++; round%2 == 1 {
-						proxy.CutAfterCommit()
-					} else {
-						proxy.CutAfter("cut here")
-					}
-					flights := land(t, s.burst(t, append([]call{update(products, k+1, rowlatch.Add("stock", 1))}, calls...)...)...)[1:]
-					proxy.CutAfter("nothing")
-					s.wantAsTold(t, k, flights)
-
-					unknown := 0
-					for i, f := range flights {
-						if errors.Is(f.err, rowlatch.ErrUnknownOutcome) {
-							unknown += int(s.Int(t, `SELECT COUNT(*) FROM orders WHERE id = ?`, k+int64(i)))
-						} else if f.err != nil {
-							wantFailure(t, f.err)
-						}
-					}
+func aCommitThatGetsNoAnswer(t *testing.T, s shop) {
+	s, proxy := s.proxied(t)
+	for name, idempotent := range map[string]bool{"Apply": false, "idempotency.Apply": true} {
+		t.Run(name, func(t *testing.T) {
+			round := 0
+			until(t, "did one cut leave several stored calls unanswered", func() bool {
+				k := s.stock(t, 2)
+				calls := times(8, func(i int64) call {
+					ops := []rowlatch.Op{take(k, 1, rowlatch.Set("name", "cut here")), order(k+i, k)}
 					if idempotent {
-						succeed(t, s.burst(t, calls...)...)
-						s.want(t, products, k, "MIN(stock), COUNT(*)", fmt.Sprint(10-len(calls), 2))
+						return once(request(k+i), i, new(answer), ops...)
 					}
-					return unknown > 1
+					return apply(ops...)
 				})
+				if round++; round%2 == 1 {
+					proxy.CutAfterCommit()
+				} else {
+					proxy.CutAfter("cut here")
+				}
+				flights := land(t, s.burst(t, append([]call{update(products, k+1, rowlatch.Add("stock", 1))}, calls...)...)...)[1:]
+				proxy.CutAfter("nothing")
+				s.wantAsTold(t, k, flights)
+
+				unknown := 0
+				for i, f := range flights {
+					if errors.Is(f.err, rowlatch.ErrUnknownOutcome) {
+						unknown += int(s.Int(t, `SELECT COUNT(*) FROM orders WHERE id = ?`, k+int64(i)))
+					} else if f.err != nil {
+						wantFailure(t, f.err)
+					}
+				}
+				if idempotent {
+					succeed(t, s.burst(t, calls...)...)
+					s.want(t, products, k, "MIN(stock), COUNT(*)", fmt.Sprint(10-len(calls), 2))
+				}
+				return unknown > 1
 			})
-		}
-	}, testdb.NotSQLite)
+		})
+	}
 }

@@ -73,7 +73,7 @@ func upsertActsAsUpdate(t *testing.T, s shop, do func(call) error) {
 	must(t, do(upsert(products, k, one, rowlatch.Initial("name", "tea"), optimistic.Version(1), fencedwrite.Token(5))))
 	wantIs(t, do(upsert(products, k, one, optimistic.Version(1))), optimistic.ErrConflict)
 	wantIs(t, do(upsert(products, k, one, fencedwrite.Token(4))), fencedwrite.ErrStaleToken)
-	wantIs(t, do(upsert(products, k, one, rowlatch.Initial("name", "rum"), rowlatch.Scope(rowlatch.Equal("name", "rum")))), rowlatch.ErrNotFound)
+	wantIs(t, do(upsert(products, k, one, rowlatch.Initial("name", "rum"), rowlatch.Scope(rowlatch.Equal("name", "rum")))), rowlatch.ErrExists)
 	s.want(t, products, k, "stock, name, version, token", "11  2 5")
 
 	k = s.fresh()
@@ -83,7 +83,7 @@ func upsertActsAsUpdate(t *testing.T, s shop, do func(call) error) {
 	s.want(t, products, k, "stock, version, token", fmt.Sprint(2, version+1, 7))
 
 	for range 2 { // the second changes nothing
-		must(t, do(upsert(coupons, k, rowlatch.Initial("status", "issued"), rowlatch.Set("used_by", 1))))
+		must(t, do(upsert(coupons, k, rowlatch.Set("status", "issued"), rowlatch.Scope(rowlatch.Equal("used_by", 1)))))
 	}
 	s.want(t, coupons, k, "status, used_by", "issued 1")
 }

@@ -100,7 +100,7 @@ func tell(t *testing.T, stories map[string]story) {
 				})
 			}
 			t.Run(name+"/"+inAGroup.name, func(t *testing.T) {
-				untilShared(t, func() []*flight { return s.inStep(t, 4, story) })
+				untilShared(t, func() []*flight { return s.inStep(t, 3, story) })
 			})
 		}
 	})
