@@ -135,8 +135,18 @@ func (s shop) drain(t *testing.T) (refill func()) {
 // settle gives calls that have begun a moment to queue. No test depends on its being enough.
 func settle() { time.Sleep(time.Millisecond) }
 
-// burst starts calls on the grouped handle so that they are likely to meet.
+// burst starts calls on the grouped handle so that they are likely to meet. The first few calls on
+// an idle handle may run alone, so some that find no row go ahead.
 func (s shop) burst(t *testing.T, calls ...call) []*flight {
+	t.Helper()
+	ahead := slices.Repeat([]call{update(products, 0, rowlatch.Add("stock", 1))}, 2)
+	flights := s.pileUp(t, append(ahead, calls...)...)
+	t.Cleanup(func() { land(t, flights[:len(ahead)]...) })
+	return flights[len(ahead):]
+}
+
+// pileUp starts calls on the grouped handle while its pool has no connection to give.
+func (s shop) pileUp(t *testing.T, calls ...call) []*flight {
 	t.Helper()
 	defer s.drain(t)()
 	defer settle()
@@ -147,7 +157,7 @@ func (s shop) burst(t *testing.T, calls ...call) []*flight {
 // as the test needs them to.
 func until(t *testing.T, what string, round func() bool) {
 	t.Helper()
-	for range 100 {
+	for range 50 {
 		if round() || t.Failed() {
 			return
 		}

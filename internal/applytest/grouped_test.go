@@ -13,10 +13,10 @@ import (
 
 func TestGrouped(t *testing.T) {
 	eachShop(t, func(t *testing.T, s shop) {
-		s.run(t, "grouped callers get their own verdicts", groupedCallersGetTheirOwnVerdicts)
-		s.run(t, "grouped calls are observed as plain ones", groupedCallsAreObservedAsPlainOnes)
-		s.run(t, "group is the number that shared the commit", groupIsTheNumberThatSharedTheCommit, testdb.Dialects(rowlatch.Postgres))
-		s.run(t, "other calls on a grouped handle are as before", otherCallsOnAGroupedHandleAreAsBefore)
+		s.run(t, "each caller's verdict", groupedCallersGetTheirOwnVerdicts)
+		s.run(t, "what an observer sees", groupedCallsAreObservedAsPlainOnes)
+		s.run(t, "the size of the group", groupIsTheNumberThatSharedTheCommit, testdb.Dialects(rowlatch.Postgres))
+		s.run(t, "other calls", otherCallsOnAGroupedHandleAreAsBefore)
 	})
 }
 
@@ -120,7 +120,7 @@ func groupIsTheNumberThatSharedTheCommit(t *testing.T, s shop) {
 	s.exec(t, `ALTER TABLE orders ADD tx xid8 DEFAULT pg_current_xact_id()`)
 	untilShared(t, func() []*flight {
 		k := s.stock(t, 4)
-		flights := succeed(t, s.burst(t, times(12, func(i int64) call { return checkout(k+i, k+i%4) })...)...)
+		flights := succeed(t, s.pileUp(t, times(12, func(i int64) call { return checkout(k+i, k+i%4) })...)...)
 		for i, f := range flights {
 			same(t, "the group", int64(f.group()), s.Int(t, `SELECT COUNT(*) FROM orders WHERE tx = (SELECT tx FROM orders WHERE id = ?)`, k+int64(i)))
 		}

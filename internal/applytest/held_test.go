@@ -11,12 +11,12 @@ import (
 
 func TestHeldRows(t *testing.T) {
 	eachShop(t, func(t *testing.T, s shop) {
-		s.run(t, "only calls that name a held row wait", onlyCallsThatNameAHeldRowWait, testdb.NotSQLite)
-		s.run(t, "a lone call on a held row holds up nobody", aLoneCallOnAHeldRowHoldsUpNobody, testdb.NotSQLite)
-		s.run(t, "calls that wait together do not hold each others rows", callsThatWaitTogetherDoNotHoldEachOthersRows, testdb.NotSQLite)
-		s.run(t, "on SQLite all wait for a writer", onSQLiteAllWaitForAWriter, testdb.Only(testdb.SQLite))
-		s.run(t, "a wait that cannot be foreseen splits the group", aWaitThatCannotBeForeseenSplitsTheGroup, testdb.NotSQLite)
-		s.run(t, "a held request key holds up only its duplicates", aHeldRequestKeyHoldsUpOnlyItsDuplicates, testdb.NotSQLite)
+		s.run(t, "only its callers wait", onlyCallsThatNameAHeldRowWait, testdb.NotSQLite)
+		s.run(t, "a lone call", aLoneCallOnAHeldRowHoldsUpNobody, testdb.NotSQLite)
+		s.run(t, "two rows", callsThatWaitTogetherDoNotHoldEachOthersRows, testdb.NotSQLite)
+		s.run(t, "one writer", onSQLiteAllWaitForAWriter, testdb.Only(testdb.SQLite))
+		s.run(t, "unforeseen waits", aWaitThatCannotBeForeseenSplitsTheGroup, testdb.NotSQLite)
+		s.run(t, "an idempotency key", aHeldRequestKeyHoldsUpOnlyItsDuplicates, testdb.NotSQLite)
 	})
 }
 

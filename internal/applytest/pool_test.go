@@ -18,11 +18,11 @@ import (
 
 func TestGroupsAndThePool(t *testing.T) {
 	eachShop(t, func(t *testing.T, s shop) {
-		s.run(t, "callers wait for a slow server and leave the pool partly free", callersWaitForASlowServerAndLeaveThePoolPartlyFree, testdb.NotSQLite)
-		s.run(t, "a pool of one connection serves groups", aPoolOfOneConnectionServesGroups)
-		s.run(t, "groups are bounded", groupsAreBounded, testdb.Only("postgres/pgx", testdb.MariaDB))
-		s.run(t, "calls are grouped under a tracer", callsAreGroupedUnderATracer, testdb.Only(testdb.AdapterPgx))
-		s.run(t, "calls run alone under hooks that could pick a tenant", callsRunAloneUnderHooksThatCouldPickATenant, testdb.Only("postgres/pgx"))
+		s.run(t, "a slow server", callersWaitForASlowServerAndLeaveThePoolPartlyFree, testdb.NotSQLite)
+		s.run(t, "one connection", aPoolOfOneConnectionServesGroups)
+		s.run(t, "bounds", groupsAreBounded, testdb.Only("postgres/pgx", testdb.MariaDB))
+		s.run(t, "a tracer", callsAreGroupedUnderATracer, testdb.Only(testdb.AdapterPgx))
+		s.run(t, "hooks", callsRunAloneUnderHooksThatCouldPickATenant, testdb.Only("postgres/pgx"))
 	})
 }
 
@@ -68,7 +68,7 @@ func aPoolOfOneConnectionServesGroups(t *testing.T, s shop) {
 	})
 }
 
-// Either burst, as one request, would be more than MariaDB accepts by default or a statement can bind.
+// As one request, the second burst would be more than MariaDB accepts by default.
 func groupsAreBounded(t *testing.T, s shop) {
 	for name, size := range map[string]struct{ calls, note int }{"calls": {1500, 1}, "bytes": {20, 1 << 20}} {
 		k, note := s.fresh(), bytes.Repeat([]byte("x"), size.note)

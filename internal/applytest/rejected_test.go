@@ -12,10 +12,10 @@ import (
 
 func TestRejections(t *testing.T) {
 	eachShop(t, func(t *testing.T, s shop) {
-		s.run(t, "a rejected call fails alone", aRejectedCallFailsAlone)
-		s.run(t, "a deferred constraint fails only its call", aDeferredConstraintFailsOnlyItsCall, testdb.Dialects(rowlatch.Postgres, rowlatch.SQLite))
-		s.run(t, "checks see each callers write", checksSeeEachCallersWrite)
-		s.run(t, "triggers see each callers write", triggersSeeEachCallersWrite)
+		s.run(t, "at once", aRejectedCallFailsAlone)
+		s.run(t, "deferred", aDeferredConstraintFailsOnlyItsCall, testdb.Dialects(rowlatch.Postgres, rowlatch.SQLite))
+		s.run(t, "what checks see", checksSeeEachCallersWrite)
+		s.run(t, "what triggers see", triggersSeeEachCallersWrite)
 	})
 }
 
@@ -130,7 +130,7 @@ func checksSeeEachCallersWrite(t *testing.T, s shop) {
 func triggersSeeEachCallersWrite(t *testing.T, s shop) {
 	s.exec(t, `CREATE TABLE audit (id BIGINT, was BIGINT, stock BIGINT, name VARCHAR(40))`)
 	s.trigger(t, "UPDATE", "products", `INSERT INTO audit VALUES (NEW.id, OLD.stock, NEW.stock, NEW.name)`)
-	instances := []shop{s}
+	instances := []shop{s.reopened(t)} // the first pool has described the table without its trigger
 	if s.Dialect == rowlatch.MySQL {
 		account, login := s.Account(t)
 		s.exec(t, "GRANT SELECT, INSERT, UPDATE, DELETE ON products TO "+account)

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 var (
@@ -24,12 +23,11 @@ var (
 const callsInARound = 14
 
 func TestCallsGiveTheResultsOfSomeSerialOrder(t *testing.T) {
-	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		if db.Dialect == rowlatch.Postgres { // unique and foreign keys can deadlock, which by default takes a second to find
-			db.Exec(t, `ALTER DATABASE `+db.Database+` SET deadlock_timeout = '20ms'`)
-			db.KillSessions(t)
+	eachShop(t, func(t *testing.T, s shop) {
+		if s.Dialect == rowlatch.Postgres { // unique and foreign keys can deadlock, which by default takes a second to find
+			s.Exec(t, `ALTER DATABASE `+s.Database+` SET deadlock_timeout = '20ms'`)
+			s.KillSessions(t)
 		}
-		s := open(t, db)
 		other := s.reopened(t)
 		for i, name := range []string{"bare", "keyed", "checked"} {
 			t.Run(name, func(t *testing.T) {
@@ -94,11 +92,17 @@ func (g *game) scope() string { return fmt.Sprint(g.name, g.round) }
 func (g *game) play(t *testing.T, kinds map[string]int) []*flight {
 	g.round++
 	g.world.requests = [modelRequests]usedKey{}
-	all := make([]told, callsInARound)
-	flights := land(t, g.burst(t, times(len(all), func(i int64) call {
+	all, leaves := make([]told, callsInARound), times(callsInARound, func(int64) bool { return g.dice.chance(15) })
+	flights := g.burst(t, times(len(all), func(i int64) call {
 		all[i].modelCall = g.dice.call(g.round*100+i, g.world)
-		return g.deal(&all[i])
-	})...)...)
+		return g.deal(&all[i], leaves[i])
+	})...)
+	for i, f := range flights {
+		if leaves[i] { // some at once, and some much later
+			defer time.AfterFunc(50*time.Microsecond<<g.dice.IntN(12), f.cancel).Stop()
+		}
+	}
+	land(t, flights...)
 
 	var placed []told
 	for i, f := range flights {
@@ -141,11 +145,9 @@ func (g *game) play(t *testing.T, kinds map[string]int) []*flight {
 	return flights
 }
 
-// deal chooses where a call is made, and whether its caller leaves. In most rounds some calls come
-// from another instance, grouped or not.
-func (g *game) deal(c *told) call {
+// deal chooses where a call is made. In most rounds some come from another instance, grouped or not.
+func (g *game) deal(c *told, leaves bool) call {
 	var further []rowlatch.Op
-	leaves, after := g.dice.chance(15), time.Duration(g.dice.Int64N(int64(12*time.Millisecond)))
 	if leaves {
 		further = append(further, g.witnesses.InsertOp(rowlatch.Set("id", c.id)))
 	}
@@ -154,12 +156,6 @@ func (g *game) deal(c *told) call {
 	return func(ctx context.Context, db *rowlatch.DB) error {
 		if elsewhere {
 			db = on
-		}
-		if leaves {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithCancel(ctx)
-			defer cancel()
-			defer time.AfterFunc(after, cancel).Stop()
 		}
 		return bound(ctx, db)
 	}

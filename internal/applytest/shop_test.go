@@ -56,9 +56,10 @@ type shop struct {
 // eachShop runs test on every target that passes the filters.
 func eachShop(t *testing.T, test func(t *testing.T, s shop), filters ...testdb.Filter) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		s := open(t, db)
+		s := shop{Target: db, ids: new(atomic.Int64)}
+		must(t, migrations.Up(t.Context(), db.SQL, db.Dialect))
 		s.exec(t, shopTables...)
-		test(t, s)
+		test(t, s.reopened(t))
 	}, filters...)
 }
 
@@ -67,13 +68,6 @@ func (s shop) run(t *testing.T, name string, test func(t *testing.T, s shop), fi
 	if !slices.ContainsFunc(filters, func(keep testdb.Filter) bool { return !keep(s.Target) }) {
 		t.Run(name, func(t *testing.T) { test(t, s) })
 	}
-}
-
-// open returns a shop that has only rowlatch's own tables.
-func open(t *testing.T, db *testdb.Target) shop {
-	s := shop{Target: db, ids: new(atomic.Int64)}
-	must(t, migrations.Up(t.Context(), db.SQL, db.Dialect))
-	return s.reopened(t)
 }
 
 // reopened returns the shop as another instance of the service has it.

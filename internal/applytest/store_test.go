@@ -86,7 +86,7 @@ func TestGroupedStore(t *testing.T) {
 	}
 	eachShop(t, func(t *testing.T, s shop) {
 		for name, story := range stories {
-			t.Run(name, func(t *testing.T) { untilShared(t, func() []*flight { return s.inStep(t, 6, story) }) })
+			t.Run(name, func(t *testing.T) { untilShared(t, func() []*flight { return s.inStep(t, 3, story) }) })
 		}
 	})
 }

@@ -13,10 +13,10 @@ import (
 
 func TestUnanswered(t *testing.T) {
 	eachShop(t, func(t *testing.T, s shop) {
-		s.run(t, "callers that leave before anything is sent", callersThatLeaveBeforeAnythingIsSent)
-		s.run(t, "callers that leave while the server is silent", callersThatLeaveWhileTheServerIsSilent, testdb.NotSQLite)
-		s.run(t, "callers that leave while their row is held", callersThatLeaveWhileTheirRowIsHeld, testdb.NotSQLite)
-		s.run(t, "a commit that gets no answer", aCommitThatGetsNoAnswer, testdb.NotSQLite)
+		s.run(t, "leaving before anything is sent", callersThatLeaveBeforeAnythingIsSent)
+		s.run(t, "leaving a silent server", callersThatLeaveWhileTheServerIsSilent, testdb.NotSQLite)
+		s.run(t, "leaving a held row", callersThatLeaveWhileTheirRowIsHeld, testdb.NotSQLite)
+		s.run(t, "a commit", aCommitThatGetsNoAnswer, testdb.NotSQLite)
 	})
 }
 
@@ -122,14 +122,14 @@ func callersThatLeaveWhileTheirRowIsHeld(t *testing.T, s shop) {
 }
 
 // A group may end with a COMMIT, or commit with the request that holds its writes, so the rounds
-// cut after each in turn. The first call, which may run alone, sends neither.
+// cut after each in turn.
 func aCommitThatGetsNoAnswer(t *testing.T, s shop) {
 	s, proxy := s.proxied(t)
 	for name, idempotent := range map[string]bool{"Apply": false, "idempotency.Apply": true} {
 		t.Run(name, func(t *testing.T) {
 			round := 0
 			until(t, "did one cut leave several stored calls unanswered", func() bool {
-				k := s.stock(t, 2)
+				k := s.stock(t, 1)
 				calls := times(8, func(i int64) call {
 					ops := []rowlatch.Op{take(k, 1, rowlatch.Set("name", "cut here")), order(k+i, k)}
 					if idempotent {
@@ -142,7 +142,7 @@ func aCommitThatGetsNoAnswer(t *testing.T, s shop) {
 				} else {
 					proxy.CutAfter("cut here")
 				}
-				flights := land(t, s.burst(t, append([]call{update(products, k+1, rowlatch.Add("stock", 1))}, calls...)...)...)[1:]
+				flights := land(t, s.burst(t, calls...)...)
 				proxy.CutAfter("nothing")
 				s.wantAsTold(t, k, flights)
 
@@ -156,7 +156,7 @@ func aCommitThatGetsNoAnswer(t *testing.T, s shop) {
 				}
 				if idempotent {
 					succeed(t, s.burst(t, calls...)...)
-					s.want(t, products, k, "MIN(stock), COUNT(*)", fmt.Sprint(10-len(calls), 2))
+					s.want(t, products, k, "stock", fmt.Sprint(10-len(calls)))
 				}
 				return unknown > 1
 			})
