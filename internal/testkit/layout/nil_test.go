@@ -145,7 +145,7 @@ func TestNilFunctionsAndZeroClausesAreErrors(t *testing.T) {
 			return pessimistic.Lock(ctx, tx, table, []int{1}, zero)
 		}),
 	} {
-		if err == nil || !slices.ContainsFunc([]string{"nil", "not a clause", "not an op"}, func(text string) bool { return strings.Contains(err.Error(), text) }) {
+		if err == nil || !slices.ContainsFunc([]string{"nil", "not a clause", "not an Op"}, func(text string) bool { return strings.Contains(err.Error(), text) }) {
 			t.Errorf("call %d: got %v", i, err)
 		}
 	}
