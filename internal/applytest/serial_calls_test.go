@@ -193,7 +193,7 @@ func (c modelCall) bind(tables [2]rowlatch.Table, scope string, got *verdict, fu
 		}
 		for i, op := range c.ops {
 			if op.returning && err == nil {
-				got.returned += fmt.Sprint(values[i].returned())
+				got.returned += values[i].returned().String()
 			}
 		}
 		return err

@@ -17,6 +17,8 @@ const (
 	modelRequests     = 3
 )
 
+var tableNames = [2]string{"parents", "children"}
+
 // number is an integer that may be NULL.
 type number struct {
 	n     int64
@@ -46,6 +48,17 @@ type modelRow struct {
 type world struct {
 	rows     [2][modelKeys]modelRow
 	requests [modelRequests]usedKey
+}
+
+func (w world) String() (text string) {
+	for table, rows := range w.rows {
+		for key, r := range rows {
+			if r.present {
+				text += fmt.Sprintf("%s %d: n %v, price %d, label %s, code %v, parent %v, version %d\n", tableNames[table], key, r.n, r.price, r.label, r.code, r.parent, r.version)
+			}
+		}
+	}
+	return text + fmt.Sprint("idempotency keys: ", w.requests)
 }
 
 type usedKey struct {
@@ -94,12 +107,25 @@ type returned struct {
 	label string
 }
 
+func (r returned) String() string { return fmt.Sprintf("(%v %d %s)", r.n, r.price, r.label) }
+
 // modelCall is a list of ops, with an idempotency key if request is not negative.
 type modelCall struct {
 	id          int64
 	ops         []modelOp
 	request     int
 	fingerprint byte
+}
+
+func (c modelCall) String() string {
+	text := fmt.Sprint("call ", c.id)
+	if c.request >= 0 {
+		text += fmt.Sprintf(", key %d, fingerprint %d", c.request, c.fingerprint)
+	}
+	for _, op := range c.ops {
+		text += fmt.Sprintf("\n\t%s %s %d %v", op.kind, tableNames[op.table], op.key, slices.Concat(op.initials, op.changes, op.guards))
+	}
+	return text
 }
 
 // verdict is what a caller was told, or may be.
@@ -239,7 +265,7 @@ func (ru rules) call(before world, c modelCall) (world, []verdict) {
 			return before, times(len(failures), func(j int64) verdict { return verdict{kind: failures[j], index: i} })
 		}
 		if op.returning {
-			ok.returned += fmt.Sprint(returned{r.n, r.price, r.label})
+			ok.returned += returned{r.n, r.price, r.label}.String()
 		}
 	}
 	return w, []verdict{ok}

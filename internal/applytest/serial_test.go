@@ -1,6 +1,7 @@
 package applytest_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -62,7 +63,7 @@ type game struct {
 }
 
 func (g *game) create(t *testing.T) {
-	for i, name := range []string{"parents", "children"} {
+	for i, name := range tableNames {
 		g.tables[i] = rowlatch.Table{Name: g.name + "_" + name, Version: "version"}
 		columns := `id BIGINT PRIMARY KEY, n BIGINT, price DECIMAL(12, 2) NOT NULL DEFAULT 1, label VARCHAR(10) NOT NULL DEFAULT 'new',
 			code BIGINT, parent BIGINT, version BIGINT NOT NULL`
@@ -138,8 +139,10 @@ func (g *game) play(t *testing.T, kinds map[string]int) []*flight {
 		}
 	}
 	if !g.dice.explains(g.world, placed, stored) {
-		lines := times(len(placed), func(i int64) string { return fmt.Sprintf("%v\n\t%+v", placed[i].modelCall, placed[i].verdict) })
-		t.Fatalf("seed %d, round %d: no serial order leads from\n%v\nto\n%v\nthrough\n%s", *seed, g.round, g.world, stored, strings.Join(lines, "\n"))
+		lines := times(len(all), func(i int64) string {
+			return fmt.Sprintf("%v\n\tin a group of %d got %v %s", all[i].modelCall, flights[i].group(), cmp.Or(flights[i].err, errors.New(all[i].kind)), all[i].returned)
+		})
+		t.Fatalf("seed %d, round %d: no serial order leads from\n%v\nto\n%v\nthrough\n%s\nwith the witnesses %v", *seed, g.round, g.world, stored, strings.Join(lines, "\n"), witnesses)
 	}
 	g.world = stored
 	return flights
