@@ -14,6 +14,7 @@ import (
 func TestGrouped(t *testing.T) {
 	eachShop(t, func(t *testing.T, s shop) {
 		s.run(t, "each caller's verdict", groupedCallersGetTheirOwnVerdicts)
+		s.run(t, "guards on text", refusalsByTheServerReachTheirCallers)
 		s.run(t, "what an observer sees", groupedCallsAreObservedAsPlainOnes)
 		s.run(t, "the size of the group", groupIsTheNumberThatSharedTheCommit, testdb.Dialects(rowlatch.Postgres))
 		s.run(t, "other calls", otherCallsOnAGroupedHandleAreAsBefore)
@@ -45,6 +46,29 @@ func groupedCallersGetTheirOwnVerdicts(t *testing.T, s shop) {
 		s.want(t, products, k, "stock, version", "0 11")
 		return flights
 	})
+}
+
+// Only the server knows how its collation orders text. Each round has a pool that has met no refusal yet.
+func refusalsByTheServerReachTheirCallers(t *testing.T, s shop) {
+	for index, wanted := range []error{rowlatch.ErrCondition, rowlatch.ErrExists} {
+		untilShared(t, func() []*flight {
+			s, k := s.reopened(t, testdb.Size(3)), s.stock(t, 1)
+			must(t, rowlatch.Apply(t.Context(), s.grouped(), take(k, 0, rowlatch.Set("name", "rum")), order(k+99, 0)))
+			flights := land(t, s.burst(t, times(6, func(i int64) call {
+				bound, id := "tea", k+i
+				if i == 3 && index == 0 {
+					bound = "gin"
+				} else if i == 3 {
+					id = k + 99
+				}
+				return apply(take(k, 1, rowlatch.Less("name", bound)), order(id, k))
+			})...)...)
+			wantRefusal(t, flights[3].err, index, wanted)
+			same(t, "the units sold", winners(t, errorsOf(flights), wanted), 5)
+			s.wantAsTold(t, k, flights)
+			return flights
+		})
+	}
 }
 
 // writes has, for each call that can share a commit, one that succeeds once on the fresh key k.

@@ -23,6 +23,8 @@ type dice struct {
 	rules
 	// rounds is set if the server keeps decimals exactly, and rounds them to the column's digits.
 	rounds bool
+	// simple keeps to what a checkout does: updates of numbers under numeric guards, and inserts. Those can be merged.
+	simple bool
 }
 
 func oneOf[T any](d dice, values ...T) T { return values[d.IntN(len(values))] }
@@ -54,6 +56,9 @@ func (d dice) changes(table int, adds bool) (terms []term) {
 		add(80, term{"Set", "n", oneOf(d, some(3), some(5), some(9), some(0), some(-1), number{}), ""})
 		add(35, term{"Set", "price", d.price(0, 8), ""})
 	}
+	if d.simple && len(terms) > 0 {
+		return terms
+	}
 	add(25, term{"Set", "label", number{}, oneOf(d, "gold", "gold", "iron", "new", "bad")})
 	add(15, term{"Set", "code", oneOf(d, some(1), some(2), some(3), number{}), ""})
 	if table == children {
@@ -74,6 +79,9 @@ func (d dice) guards(r modelRow) []term {
 			{oneOf(d, "Equal", "NotEqual"), "label", number{}, oneOf(d, "gold", "new", "NEW", "Gold")},
 			{oneOf(d, "AtLeast", "Less"), "label", number{}, oneOf(d, "iron", "new")},
 		}
+		if d.simple {
+			terms = terms[:3]
+		}
 		if i == 0 {
 			terms = append(terms, term{"Version", "version", some(r.version + d.Int64N(2)), ""})
 		}
@@ -88,6 +96,9 @@ func (d dice) op(w world) modelOp {
 	op.kind = oneOf(d, updateOp, updateOp, updateOp, updateOp, updateOp, updateOp, upsertOp, upsertOp, upsertOp, deleteOp)
 	if r.present == d.chance(7) {
 		op.kind = oneOf(d, insertOp, insertOp, upsertOp)
+	}
+	if d.simple && op.kind != insertOp {
+		op.kind = updateOp
 	}
 	if op.kind != insertOp {
 		op.guards = d.guards(r)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
 
 var (
@@ -29,11 +30,15 @@ func TestCallsGiveTheResultsOfSomeSerialOrder(t *testing.T) {
 			s.Exec(t, `ALTER DATABASE `+s.Database+` SET deadlock_timeout = '20ms'`)
 			s.KillSessions(t)
 		}
-		other := s.reopened(t)
+		var settings []testdb.Option
+		if s.Dialect == rowlatch.MySQL { // this changes what a row count means
+			settings = append(settings, testdb.Param("clientFoundRows", "true"))
+		}
+		other := s.reopened(t, settings...)
 		for i, name := range []string{"bare", "keyed", "checked"} {
 			t.Run(name, func(t *testing.T) {
 				g := &game{shop: s, other: other, name: name, unknown: map[int64]modelCall{}}
-				g.dice = dice{rand.New(rand.NewPCG(*seed, uint64(i))), rules{i > 0, i > 1, s.Dialect == rowlatch.MySQL}, s.Dialect != rowlatch.SQLite}
+				g.dice = dice{rand.New(rand.NewPCG(*seed, uint64(i))), rules{i > 0, i > 1, s.Dialect == rowlatch.MySQL}, s.Dialect != rowlatch.SQLite, false}
 				g.create(t)
 				kinds, met := map[string]int{}, false
 				until(t, "did calls share a commit", func() bool {
@@ -92,6 +97,7 @@ func (g *game) scope() string { return fmt.Sprint(g.name, g.round) }
 // play makes a burst of calls, and requires that some order of them explains what happened.
 func (g *game) play(t *testing.T, kinds map[string]int) []*flight {
 	g.round++
+	g.dice.simple = g.round%2 == 0
 	g.world.requests = [modelRequests]usedKey{}
 	all, leaves := make([]told, callsInARound), times(callsInARound, func(int64) bool { return g.dice.chance(15) })
 	flights := g.burst(t, times(len(all), func(i int64) call {
