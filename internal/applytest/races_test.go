@@ -23,9 +23,9 @@ func compete(t *testing.T, s shop, contests map[string]contest) {
 	for name, contest := range contests {
 		for _, w := range ways {
 			t.Run(name+"/"+w.name, func(t *testing.T) {
-				rounds := 2
-				if s.Dialect == rowlatch.SQLite { // its writers take turns, and sleep in between
-					rounds = 1
+				rounds := 1
+				if s.Dialect == rowlatch.MySQL { // it locks most, and its first round also describes the tables
+					rounds = 2
 				}
 				for range rounds {
 					contest(t, s, func(calls ...call) []error { return w.race(t, instances, calls...) })

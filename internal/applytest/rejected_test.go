@@ -13,9 +13,9 @@ import (
 func TestRejections(t *testing.T) {
 	eachShop(t, func(t *testing.T, s shop) {
 		s.run(t, "at once", aRejectedCallFailsAlone)
-		s.run(t, "deferred", aDeferredConstraintFailsOnlyItsCall, testdb.Dialects(rowlatch.Postgres, rowlatch.SQLite))
 		s.run(t, "what checks see", checksSeeEachCallersWrite)
 		s.run(t, "what triggers see", triggersSeeEachCallersWrite)
+		s.run(t, "deferred", aDeferredConstraintFailsOnlyItsCall, testdb.Dialects(rowlatch.Postgres, rowlatch.SQLite))
 	})
 }
 
@@ -71,8 +71,10 @@ func aRejectedCallFailsAlone(t *testing.T, s shop) {
 	}
 }
 
+// SQLite cannot test such a constraint before the commit, so once a database has one its calls run alone.
 func aDeferredConstraintFailsOnlyItsCall(t *testing.T, s shop) {
 	s.exec(t, `CREATE TABLE refunds (id BIGINT PRIMARY KEY, wallet BIGINT REFERENCES wallets (id) DEFERRABLE INITIALLY DEFERRED)`)
+	s = s.reopened(t)
 	refunds := rowlatch.Table{Name: "refunds"}
 	refund := func(id, wallet int64) rowlatch.Op {
 		return refunds.InsertOp(rowlatch.Set("id", id), rowlatch.Set("wallet", wallet))
@@ -82,12 +84,12 @@ func aDeferredConstraintFailsOnlyItsCall(t *testing.T, s shop) {
 	}
 
 	// Within a list the constraint stays deferred.
-	untilShared(t, func() []*flight {
+	until(t, "did calls share a commit", func() bool {
 		k := s.fresh()
 		defer s.want(t, refunds, k, "COUNT(*)", "6")
-		return succeed(t, s.burst(t, times(6, func(i int64) call {
+		return shared(succeed(t, s.burst(t, times(6, func(i int64) call {
 			return apply(refund(k+i, k+i), wallets.InsertOp(rowlatch.Set("id", k+i), rowlatch.Set("balance", 0)))
-		})...)...)
+		})...)...)) || s.Dialect == rowlatch.SQLite
 	})
 
 	// Each of these lists needs the other's wallet, so in any serial order both fail.

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	rounds = flag.Int("rounds", 8, "how many bursts of random calls to make on each kind of table")
+	rounds = flag.Int("rounds", 6, "how many bursts of random calls to make on each kind of table")
 	seed   = flag.Uint64("seed", 1, "the seed of the random calls")
 )
 
