@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -112,7 +111,7 @@ func (all *lookups) run(h *conn.Handle, b *group.Batch[lookupKey, *lookup], widt
 	defer turn.Leave()
 	defer b.Fail(group.ErrEjected)
 	defer func() { _ = recover() }() // a panic in a hook of the pool is left for the callers to meet
-	runtime.Gosched()                // the callers that were answered last are about to ask again
+	all.groups.Yield(b.Key)
 	members := b.Send()
 	if len(members) == 0 {
 		return

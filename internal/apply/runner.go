@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"runtime"
 	"slices"
 	"strconv"
 	"time"
@@ -141,7 +140,7 @@ func (g *runner) gather() {
 	if g.gathered || len(g.members) > groupWeight/4 {
 		return
 	}
-	runtime.Gosched() // the callers that were answered with the last group are about to call again
+	g.groups.Yield(g.batch.Key)
 	g.gathered = true
 	for _, m := range g.batch.TakeLate() {
 		g.members = append(g.members, m)

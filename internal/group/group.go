@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -48,6 +49,24 @@ func (g *Group[K, T]) Open() (batches, requests int) {
 		requests += len(b.queued)
 	}
 	return len(g.open), requests
+}
+
+// Yield lets other goroutines run for as long as they bring requests under key, up to a few
+// times. The callers that were answered with the last batch are as a rule about to ask again.
+func (g *Group[K, T]) Yield(key K) {
+	const most, quiet = 16, 2
+	for n, last, still := 0, -1, 0; n < most && still < quiet; n++ {
+		runtime.Gosched()
+		g.mu.Lock()
+		queued := 0
+		if b := g.open[key]; b != nil {
+			queued = len(b.queued)
+		}
+		g.mu.Unlock()
+		if still++; queued != last {
+			last, still = queued, 0
+		}
+	}
 }
 
 // Batch is requests of one key that are run together.

@@ -49,7 +49,7 @@ func (b *Builder) Selected(c *shape.Column, name string, t reflect.Type, listed 
 
 // among appends the test that column equals one of values. The lists of a service come in every
 // length, and servers keep each distinct statement, so the text varies little with the length.
-func (b *Builder) among(column string, values []any) *Builder {
+func (b *Builder) among(column string, values []any, asArray bool) *Builder {
 	c := b.column(column)
 	// In a list, MySQL gets a TIME wrong, and the zero date would be missed.
 	clock := c != nil && !b.Dialect.TypedArgs && len(values) > 0 && (c.Class == shape.Span || c.Temporal() && slices.ContainsFunc(values, isZeroTime))
@@ -73,7 +73,7 @@ func (b *Builder) among(column string, values []any) *Builder {
 		return b.never(column)
 	}
 	b.Name(column)
-	if b.Dialect.Arrays && c != nil && c.Class != shape.Array && c.Class != shape.Other {
+	if asArray && b.Dialect.Arrays && c != nil && c.Class != shape.Array && c.Class != shape.Other {
 		if literal, ok := arrayOf(list, c); ok {
 			if cast != "" {
 				cast += "[]"
@@ -145,7 +145,7 @@ func arrayOf(list []shape.Bound, c *shape.Column) (string, bool) {
 // KeyIn appends the test that columns equal one of keys, which is not empty.
 func (b *Builder) KeyIn(columns []string, keys [][]any) *Builder {
 	if len(columns) == 1 && !b.textTime(keys[0][0]) {
-		return b.among(columns[0], slices.Concat(keys...))
+		return b.among(columns[0], slices.Concat(keys...), true)
 	}
 	if slices.ContainsFunc(columns, func(name string) bool { c := b.column(name); return c != nil && c.Narrow }) {
 		b.SQL("(") // in a list of rows, MariaDB does not convert text to its column's character set

@@ -89,7 +89,7 @@ func (t *Table) Condition(b *Builder, s *Spec) {
 		}
 		b.SQL(")")
 	case s.Op == In:
-		b.among(s.Column, s.Values)
+		b.among(s.Column, s.Values, true)
 	case s.Op == IsNull, s.Op == Equal && IsNil(s.Value):
 		t.operand(b, s).SQL(" IS NULL")
 	case s.Op == NotNull, s.Op == NotEqual && IsNil(s.Value):

@@ -36,14 +36,11 @@ func (p *Plan) WhereMany(b *Builder, keys [][]any) *Builder {
 	}
 	n := padded(len(keys))
 	if len(varied) == 1 {
-		if p.Dialect.Arrays {
-			n = len(keys)
-		}
 		values := make([]any, n)
 		for i := range values {
 			values[i] = keys[min(i, len(keys)-1)][varied[0]]
 		}
-		b.SQL(and).among(p.Key[varied[0]], values)
+		b.SQL(and).among(p.Key[varied[0]], values, false) // for an array, PostgreSQL would plan each run anew
 	} else if len(varied) > 1 {
 		b.SQL(and + "(")
 		for i := range n {
