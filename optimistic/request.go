@@ -30,6 +30,8 @@ type request struct {
 	plan *stmt.Plan
 	row  stmt.RowID
 	out  *conn.Outcome
+	// writes is set if the call as a rule goes on to update the row that it reads.
+	writes bool
 }
 
 // final carries an error that is the call's result whatever it wraps, such as that of the caller's function.
@@ -122,7 +124,7 @@ func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Valu
 	var rows int64
 	var err error
 	if shared && guards == nil && r.selects.Err == nil && h.IsGrouped() {
-		rows, err = apply.Lookup{Plan: p, Row: r.row, Select: r.selects.SQL, Width: n, Each: conn.Into(targets...)}.Run(ctx, h, r.out, alone)
+		rows, err = apply.Lookup{Plan: p, Row: r.row, Select: r.selects.SQL, Width: n, Each: conn.Into(targets...), Leads: r.writes}.Run(ctx, h, r.out, alone)
 	} else {
 		rows, err = alone()
 	}

@@ -152,7 +152,7 @@ func (s *Store[T]) request(db *rowlatch.DB, op string, accept stmt.Kind, clauses
 		return nil, err
 	}
 	plan := write.NewPlan(h, s.resolved, op, accept, clauses)
-	return &request{model: s.model, declared: s.model, last: &s.last, db: h, plan: plan}, plan.Err
+	return &request{model: s.model, declared: s.model, last: &s.last, db: h, plan: plan, writes: accept == stmt.UpdateClauses}, plan.Err
 }
 
 // report runs fn as the operation name, for the observer.

@@ -42,6 +42,10 @@ type step struct {
 // rowName stands for a row. Equal names mean one row, which may have other names too.
 type rowName struct{ schema, table, columns, text string }
 
+func nameOf(p *stmt.Plan, row stmt.RowID) rowName {
+	return rowName{p.Schema, p.Name, strings.Join(row.Columns, "\x00"), keyText(p, row)}
+}
+
 // describe gives each op the description of its table, and returns the account that they are tied to, if any.
 func describe(ctx context.Context, h *conn.Handle, ops List, purpose catalog.Purpose) (account string, _ error) {
 	var known []*stmt.Plan
@@ -66,7 +70,7 @@ func (c *call) add(o *write.Op, p *stmt.Plan, row stmt.RowID) {
 		s.plan = write.Versioned(p)
 	} else {
 		s.id = p.Identity(row)
-		s.name = rowName{p.Schema, p.Name, strings.Join(s.id.Columns, "\x00"), keyText(p, s.id)}
+		s.name = nameOf(p, s.id)
 	}
 	c.judgeable = (c.judgeable || len(c.steps) == 0) && o.Fits() && s.judgeable()
 	if len(c.steps) == 0 {

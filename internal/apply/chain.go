@@ -7,12 +7,17 @@ import (
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/keyqueue"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // maxChain is the most writes in a chain.
 const maxChain = 8
+
+// rowQueue is a part of a pool's state. It lets two chains at a time go to a row: one to have it, and
+// one to be next. More would only fill the pool, and all be woken by each commit.
+type rowQueue = keyqueue.Queue[rowName, struct{}]
 
 // chain runs one update and some inserts as one statement, where it can. It reports false if it has written nothing, and has no verdict.
 func (l List) chain(ctx context.Context, h *conn.Handle, out *conn.Outcome) (done bool, _ error) {
@@ -36,6 +41,13 @@ func (l List) chain(ctx context.Context, h *conn.Handle, out *conn.Outcome) (don
 	}
 	if update == nil {
 		return false, nil
+	}
+	if h.Pool() != nil && !h.Awaited(ctx) {
+		place, err := conn.Part[rowQueue](h.Pool().State()).Enter(ctx, nameOf(update.Plan(), update.Row), keyqueue.Options{Slots: 2, Patience: patience})
+		if err != nil {
+			return true, errs.Wrap("apply", err)
+		}
+		defer place.Leave()
 	}
 	var updated int64
 	q := update.Plan().Chain(update.Row, inserts)

@@ -24,6 +24,9 @@ type Lookup struct {
 	Select string // the statement up to its FROM
 	Width  int    // how many columns that has
 	Each   func(conn.Row) error
+	// Leads is set if a write of the row is to follow. Such reads take turns with the groups of writes, which
+	// those callers would wait for anyway. That brings the callers into step, and so doubles the size of both.
+	Leads bool
 }
 
 // lookups is this package's part of a pool's state, for reads.
@@ -39,6 +42,7 @@ type lookups struct {
 type lookupKey struct {
 	table                        *shape.Table
 	selects, key, scope, account string
+	leads                        bool
 }
 
 type lookup struct {
@@ -94,7 +98,7 @@ func (l Lookup) detach(ctx context.Context, h *conn.Handle) (*lookup, lookupKey)
 	if !ok {
 		return nil, lookupKey{}
 	}
-	key := lookupKey{table: p.Shape, selects: l.Select, key: strings.Join(p.Key, "\x00"), account: account}
+	key := lookupKey{table: p.Shape, selects: l.Select, key: strings.Join(p.Key, "\x00"), account: account, leads: l.Leads}
 	if len(p.Scope) > 0 {
 		q := p.Where(p.New(), stmt.RowID{}).Query()
 		if q.Err != nil || slices.ContainsFunc(q.Args, func(v any) bool { return !shape.Flat(v) && !stmt.Is[[]byte](v) }) {
@@ -109,6 +113,11 @@ func (l Lookup) detach(ctx context.Context, h *conn.Handle) (*lookup, lookupKey)
 func (all *lookups) run(h *conn.Handle, b *group.Batch[lookupKey, *lookup], width int) {
 	turn, _ := all.turns.Enter(context.Background(), b.Key, keyqueue.Options{Patience: time.Second}) // which has no way to fail
 	defer turn.Leave()
+	if b.Key.leads {
+		between, _ := lanesOf(h).turns.Enter(context.Background(), lane{account: b.Key.account}, keyqueue.Options{Shared: true, Patience: patience})
+		defer between.Leave()
+		defer time.AfterFunc(patience, between.Leave).Stop() // it may be one of several, and stuck
+	}
 	defer b.Fail(group.ErrEjected)
 	defer func() { _ = recover() }() // a panic in a hook of the pool is left for the callers to meet
 	all.groups.Yield(b.Key)
