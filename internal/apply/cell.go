@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"math/big"
 	"slices"
 	"strings"
 
@@ -26,41 +25,6 @@ const (
 	numeric
 	textual
 )
-
-// amount is an exact number, with the digits after the point that the server would show. Nobody modifies its Rat.
-type amount struct {
-	*big.Rat
-	scale int
-}
-
-var zero = amount{Rat: new(big.Rat)}
-
-// amountOf reads a value as it is bound or scanned.
-func amountOf(v any) (amount, bool) {
-	if n, ok := v.(int64); ok {
-		return amount{Rat: new(big.Rat).SetInt64(n)}, true
-	}
-	const longest = 200
-	text := rowkey.Part(v)
-	if stmt.Is[float64](v) || len(text) > longest || !shape.IsNumeral(text) || strings.ContainsAny(text, "eE") {
-		return amount{}, false
-	}
-	r, ok := new(big.Rat).SetString(text)
-	_, fraction, _ := strings.Cut(text, ".")
-	return amount{r, len(fraction)}, ok
-}
-
-func (a amount) plus(b amount) amount {
-	return amount{new(big.Rat).Add(a.Rat, b.Rat), max(a.scale, b.scale)}
-}
-
-// value returns a as a clause would have it.
-func (a amount) value() any {
-	if a.scale == 0 && a.Num().IsInt64() {
-		return a.Num().Int64()
-	}
-	return a.FloatString(a.scale)
-}
 
 // formOf returns the form in which the book keeps the values of c.
 func formOf(c *shape.Column) form {
@@ -122,7 +86,7 @@ func operand(c *shape.Column, v any, use shape.Use) (amount, bool) {
 // plus returns the cell that results from adding delta to c, and whether the column is sure to hold that as it is.
 func (old cell) plus(c *shape.Column, delta amount) (_ cell, sure bool) {
 	if old.form == null {
-		old = cell{form: numeric, number: zero}
+		old = cell{form: numeric}
 	}
 	if old.form != numeric {
 		return cell{}, false
@@ -144,13 +108,13 @@ func (v cell) found(c *shape.Column) (any, bool) {
 	case v.form != numeric:
 		return nil, false
 	case c.Class == shape.Bool:
-		return v.number.Sign() != 0, true
+		return v.number.small != 0, true
 	case c.Class == shape.Integer:
-		return v.number.Num().Int64(), v.number.Num().IsInt64()
+		return v.number.small, v.number.large == nil
 	case c.Scale == shape.Unscaled:
-		return v.number.FloatString(v.number.scale), true
+		return v.number.rat().FloatString(v.number.scale), true
 	}
-	return v.number.FloatString(c.Scale), true
+	return v.number.rat().FloatString(c.Scale), true
 }
 
 // testable reports whether guards are of the kinds that [state.test] can decide.

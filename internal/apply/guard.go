@@ -54,7 +54,7 @@ func (r *state) tested(p *stmt.Plan, s *stmt.Spec) (*shape.Column, cell) {
 	if v := r.cell(c); v.form != null || s.Role == 0 {
 		return c, v
 	}
-	return c, cell{form: numeric, number: zero}
+	return c, cell{form: numeric}
 }
 
 func (r *state) compare(p *stmt.Plan, c *shape.Column, v cell, op stmt.Op, value any) truth {
@@ -68,7 +68,7 @@ func (r *state) compare(p *stmt.Plan, c *shape.Column, v cell, op stmt.Op, value
 		}
 	case v.form == numeric:
 		if n, ok := r.evaluate(p, c, value); ok {
-			order := v.number.Cmp(n.Rat)
+			order := v.number.compare(n)
 			return truthOf([...]bool{stmt.Equal: order == 0, stmt.Less: order < 0, stmt.Greater: order > 0, stmt.AtLeast: order >= 0, stmt.AtMost: order <= 0}[op])
 		}
 	}

@@ -25,11 +25,12 @@ type change struct {
 	column *shape.Column
 	kind   stmt.Kind // KindSet or KindAdd
 	value  any
-	delta  amount // of an add that the book can follow
+	summed bool // it is an add that the book can follow
+	delta  amount
 }
 
 // differs reports whether the column is sure to be left with another value.
-func (ch change) differs() bool { return ch.delta.Rat != nil && ch.delta.Sign() != 0 }
+func (ch change) differs() bool { return ch.summed && ch.delta.compare(amount{}) != 0 }
 
 // hearing is the judging of one call.
 type hearing struct {
@@ -158,9 +159,8 @@ func (e *entry) change(c *shape.Column, kind stmt.Kind, value any) {
 		after, sure = stored(c, value)
 	} else if ch.kind = kind; !stmt.Is[stmt.Expr](value) {
 		if delta, ok := operand(c, value, shape.Add); ok {
-			if after, sure = e.state.cell(c).plus(c, delta); sure {
-				ch.delta = delta
-			}
+			after, sure = e.state.cell(c).plus(c, delta)
+			ch.summed, ch.delta = sure, delta
 		}
 	}
 	e.state.set(c, after)
@@ -173,10 +173,9 @@ func (r *state) fill(c *shape.Column, dest any) bool {
 	if v.form != numeric || c.Class != shape.Integer || !to.CanInt() || reflect.TypeOf(dest).NumMethod() > 0 {
 		return false
 	}
-	n := v.number.Num()
-	if !n.IsInt64() || to.OverflowInt(n.Int64()) {
+	if v.number.large != nil || to.OverflowInt(v.number.small) {
 		return false
 	}
-	to.SetInt(n.Int64())
+	to.SetInt(v.number.small)
 	return true
 }

@@ -48,6 +48,9 @@ func Build[O AnyOp](h *conn.Handle, ops []O) (List, error) {
 		return nil, fmt.Errorf("rowlatch: Apply was given %d ops, and the limit is %d", len(ops), MaxOps)
 	}
 	list := make(List, len(ops))
+	if !h.IsGrouped() {
+		h = conn.Grouped(h) // which spares each op a statement of its own until it needs one
+	}
 	for i, op := range ops {
 		if Op(op).build == nil {
 			return nil, OpError(i, errors.New("rowlatch: the zero value is not an Op"))

@@ -85,7 +85,7 @@ func (u *update) absorb(next *entry) bool {
 			changes = append(changes, ch)
 		case ch.kind == stmt.KindSet:
 			changes[i] = ch
-		case changes[i].delta.Rat == nil || ch.delta.Rat == nil:
+		case !changes[i].summed || !ch.summed:
 			return false
 		default:
 			changes[i].delta = changes[i].delta.plus(ch.delta)
@@ -187,11 +187,11 @@ func (u *update) returnsAlike(other *update) bool {
 
 func updateOrder(updates []*update) order {
 	p, changed := updates[0].state.sheet.plan, 0
-	keys, changes := make([][]any, len(updates)), make([][]*stmt.Spec, len(updates))
+	keys, changes := make([][]any, len(updates)), make([][]stmt.Change, len(updates))
 	for i, u := range updates {
-		keys[i] = u.state.key
-		for _, ch := range u.changes {
-			changes[i] = append(changes[i], &stmt.Spec{Kind: ch.kind, Column: ch.column.Name, Value: ch.value})
+		keys[i], changes[i] = u.state.key, make([]stmt.Change, len(u.changes))
+		for j, ch := range u.changes {
+			changes[i][j] = stmt.Change{Kind: ch.kind, Column: ch.column.Name, Value: ch.value}
 		}
 		if slices.ContainsFunc(u.changes, change.differs) {
 			changed++

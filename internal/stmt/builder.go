@@ -43,6 +43,8 @@ type Builder struct {
 
 	shape *shape.Table // nil unless the statement is about a table that is known
 	loose bool         // it stores a value that its column may not hold
+	dry   bool         // it only looks for errors
+	count int          // of the values bound
 	text  strings.Builder
 	args  []any
 	err   error
@@ -57,7 +59,9 @@ func New(d *dialect.Dialect) *Builder {
 
 // SQL appends text, which must not come from a user.
 func (b *Builder) SQL(text string) *Builder {
-	b.text.WriteString(text)
+	if !b.dry {
+		b.text.WriteString(text)
+	}
 	return b
 }
 
@@ -71,7 +75,9 @@ func (b *Builder) Sep(index int, sep string) *Builder {
 
 // Name appends a quoted identifier.
 func (b *Builder) Name(name string) *Builder {
-	b.Fail(b.Dialect.CheckName(name))
+	if b.Fail(b.Dialect.CheckName(name)); b.dry {
+		return b
+	}
 	q := b.Dialect.QuoteMark
 	return b.SQL(q).SQL(strings.ReplaceAll(name, q, q+q)).SQL(q)
 }
@@ -94,6 +100,9 @@ func (b *Builder) Table(schema, name string) *Builder {
 
 // Arg binds v as it is, and appends its placeholder.
 func (b *Builder) Arg(v any) *Builder {
+	if b.count++; b.dry {
+		return b
+	}
 	if b.args = append(b.args, v); b.Dialect.NumberedArgs {
 		return b.SQL("$").SQL(strconv.Itoa(len(b.args)))
 	}
@@ -140,8 +149,8 @@ func (b *Builder) Fail(err error) {
 
 // Query returns the statement, with the first error met in building it.
 func (b *Builder) Query() Query {
-	if len(b.args) > MaxArgs {
-		b.Fail(fmt.Errorf("%d values in one statement, and the limit is %d", len(b.args), MaxArgs))
+	if b.count > MaxArgs {
+		b.Fail(fmt.Errorf("%d values in one statement, and the limit is %d", b.count, MaxArgs))
 	}
 	return Query{SQL: b.text.String(), Args: b.args, Err: b.err}
 }

@@ -66,14 +66,25 @@ func Same(a, b any) bool {
 	return reflect.DeepEqual(a, b)
 }
 
+// Change is a [KindSet] or a [KindAdd].
+type Change struct {
+	Kind   Kind
+	Column string
+	Value  any
+}
+
+func (p *Plan) outcome(b *Builder, c Change) {
+	p.Outcome(b, &Spec{Kind: c.Kind, Column: c.Column, Value: c.Value})
+}
+
 // UpdateMany makes changes[i] to the row with keys[i], and tests no guard. The lists of
 // changes are alike in their columns and kinds, and read no other column.
-func (p *Plan) UpdateMany(keys [][]any, changes [][]*Spec) Query {
+func (p *Plan) UpdateMany(keys [][]any, changes [][]Change) Query {
 	b := p.indexed(p.table(p.verb("UPDATE ", false))).SQL(" SET ")
 	for i, first := range changes[0] {
 		b.Sep(i, ", ").Name(first.Column).SQL(" = ")
-		if !slices.ContainsFunc(changes, func(c []*Spec) bool { return !Same(c[i].Value, first.Value) }) {
-			p.Outcome(b, first)
+		if !slices.ContainsFunc(changes, func(c []Change) bool { return !Same(c[i].Value, first.Value) }) {
+			p.outcome(b, first)
 			continue
 		}
 		b.SQL("CASE")
@@ -83,14 +94,14 @@ func (p *Plan) UpdateMany(keys [][]any, changes [][]*Spec) Query {
 			for j, v := range keys[n] {
 				b.Sep(j, " AND ").compare(p.Key[j], Equal, v)
 			}
-			p.Outcome(b.SQL(" THEN "), changes[n][i])
+			p.outcome(b.SQL(" THEN "), changes[n][i])
 		}
 		if p.Dialect.TypedArgs { // it gives the values their type
 			b.SQL(" ELSE ").Name(first.Column)
 		}
 		b.SQL(" END")
 	}
-	b.loose = b.loose || slices.ContainsFunc(changes[0], func(s *Spec) bool { return s.Kind == KindAdd })
+	b.loose = b.loose || slices.ContainsFunc(changes[0], func(c Change) bool { return c.Kind == KindAdd })
 	return p.WhereMany(b, keys).Query()
 }
 

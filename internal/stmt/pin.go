@@ -83,6 +83,9 @@ func SameZone(b *Builder) *Builder {
 
 // New returns an empty Builder that binds values as the columns of p's table want them.
 func (p *Plan) New() *Builder {
+	if p.Dry {
+		return &Builder{Dialect: p.Dialect, shape: p.Shape, dry: true}
+	}
 	b := New(p.Dialect)
 	b.shape = p.Shape
 	return b

@@ -28,6 +28,10 @@ type Plan struct {
 	Inserted bool
 	// Claims, if set, is a column that the account may update. An insert then locks a duplicate for that.
 	Claims string
+	// Dry is set while a statement is built only to find its errors.
+	Dry bool
+	// Shared is set if the write is likely to be made by a statement other than its own.
+	Shared bool
 	// Zoned is set if the statements are to test the session's time zone, whatever the clauses.
 	Zoned bool
 	// Alone is set if the call is in no transaction of its caller's, which an error could cost.

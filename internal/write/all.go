@@ -96,7 +96,9 @@ func pickKeys(p *stmt.Plan, key *rowkey.Reader, lock dialect.LockMode) stmt.Quer
 // that it changed. It passes over a row that a guard has come to refuse, or that is gone.
 func UpdateEach(p *stmt.Plan, keys [][]any, run func(*Op) error) (changed int64, err error) {
 	for _, key := range keys {
-		one := Update(p.With(), key)
+		own := p.With()
+		own.Shared = false
+		one := Update(own, key)
 		if one.Err != nil {
 			return 0, one.Err
 		}

@@ -42,7 +42,7 @@ func Idle(p *stmt.Plan, row stmt.RowID) *Op { return &Op{plan: p, Row: row} }
 // Fits reports whether o can be built for the table that its plan has now.
 func (o *Op) Fits() bool {
 	if o.builtFor != o.plan.Shape {
-		o.query, o.builtFor = o.build(o), o.plan.Shape
+		o.compose(true)
 	}
 	return o.query.Err == nil
 }

@@ -40,7 +40,7 @@ func Plan[T stmt.Definition[C], C stmt.AnyClause](h *conn.Handle, table T, op st
 // NewPlan is [Plan] for a table and a handle that have been checked.
 func NewPlan[C stmt.AnyClause](h *conn.Handle, t stmt.Table, op string, accept stmt.Kind, clauses []C) *stmt.Plan {
 	p := stmt.NewPlan(h.Dialect(), t, op, accept, clauses)
-	p.Alone = !h.InTx()
+	p.Alone, p.Shared = !h.InTx(), h.IsGrouped()
 	p.Shape = catalog.Known(h, p) // most likely the statement is then built only once
 	return p
 }
@@ -66,17 +66,26 @@ type Op struct {
 	build    func(*Op) stmt.Query
 	query    stmt.Query
 	builtFor *shape.Table
+	dry      bool // query has only its Err
 	attempt  func(*Op, context.Context, *conn.Handle) error
 }
 
 // check builds o's statement, unless its plan or its key is wrong.
 func (o *Op) check() *Op {
 	if o.Err = cmp.Or(o.plan.Err, o.Err); o.Err == nil {
-		if o.query, o.builtFor = o.build(o), o.plan.Shape; !errs.Has[shape.Misfit](o.query.Err) {
+		if o.compose(o.plan.Shared); !errs.Has[shape.Misfit](o.query.Err) {
 			o.Err = o.plan.Wrap(o.query.Err)
 		}
 	}
 	return o
+}
+
+// compose builds o's statement, or if dry is set, only finds its error.
+func (o *Op) compose(dry bool) {
+	p := o.plan
+	p.Dry = dry
+	defer func() { p.Dry = false }()
+	o.query, o.builtFor, o.dry = o.build(o), p.Shape, dry
 }
 
 // Do runs o, and reports it to h's observer as the operation name.
@@ -119,7 +128,10 @@ func (o *Op) run(ctx context.Context, h *conn.Handle) error {
 	if err := p.Ready(); err != nil {
 		return err
 	}
-	if !o.Fits() {
+	if o.dry || o.builtFor != p.Shape {
+		o.compose(false)
+	}
+	if o.query.Err != nil {
 		return p.Wrap(o.query.Err)
 	}
 	// Without transactions, only one statement on one row is all or nothing, and a read that follows may show a later write.
