@@ -41,6 +41,9 @@ func Apply[T any](ctx context.Context, db *rowlatch.DB, req Request, result T, o
 	}
 	err = e.report(ctx, h, "apply", func(ctx context.Context, out *conn.Outcome) error {
 		alone := func() error {
+			if err := list.Announce(ctx, h); err != nil {
+				return err
+			}
 			earlier, err := e.acquire(ctx, h, conn.TxOptions{Isolation: e.isolation, Count: out}, func(ctx context.Context, tx *conn.Handle) error {
 				if err := e.store(ctx, tx, encoded); err != nil { // before the rows are locked
 					return e.wrap(err)

@@ -35,26 +35,29 @@ func (l List) alone(ctx context.Context, h *conn.Handle, out *conn.Outcome, undo
 		if err := o.Plan().Ready(); err != nil {
 			return failure{i, err}
 		}
-		if h.Hooked() && !h.InTx() && o.Row.Values != nil {
-			if err := h.Announce(ctx, &o.Row); err != nil {
-				return err
-			}
+	}
+	if err := l.Announce(ctx, h); err != nil {
+		return err
+	}
+	// Locks that are asked for on the wrong table are not taken. Where the pool is not known, that is likely.
+	for confirm := h.Home() == nil && l.needsLocks(h); ; confirm = true {
+		if _, err := describe(ctx, h, l, catalog.WriteFirst, confirm); err != nil {
+			return err
+		}
+		if done, err := l.chain(ctx, h, out); done {
+			return err
+		}
+		c := &call{steps: make([]step, 0, len(l)), confirmed: confirm}
+		for _, o := range l {
+			c.add(o, o.Plan().With(), o.Row)
+		}
+		switch err := c.transact(ctx, h, out, l.needsLocks(h), undone); {
+		case err == nil:
+			return undelivered(ctx, h, c.deliver())
+		case confirm || !errors.Is(err, catalog.ErrMoved) || errs.Has[failure](err):
+			return l.resolved(err)
 		}
 	}
-	if _, err := describe(ctx, h, l, catalog.WriteFirst); err != nil {
-		return err
-	}
-	if done, err := l.chain(ctx, h, out); done {
-		return err
-	}
-	c := &call{steps: make([]step, 0, len(l))}
-	for _, o := range l {
-		c.add(o, o.Plan().With(), o.Row)
-	}
-	if err := c.transact(ctx, h, out, undone); err != nil {
-		return l.resolved(err)
-	}
-	return undelivered(ctx, h, c.deliver())
 }
 
 // undelivered is for the error, if any, of a Scanner that was given its value after the writes.
@@ -77,8 +80,7 @@ func (l List) resolved(err error) error {
 }
 
 // transact plays rounds of c alone, until one succeeds or its failure is c's own.
-func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, undone bool) error {
-	locking := c.needsLocks(h)
+func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, locking, undone bool) error {
 	if locking {
 		server, err := h.Server(ctx)
 		if err != nil {
@@ -109,8 +111,10 @@ func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, 
 		switch {
 		case errors.Is(err, errNothing) && h.Err() == nil:
 			return c.verdict
-		case r.tx == nil || h.Err() != nil || locked && !r.judged && !r.hoped:
+		case r.tx == nil || h.Err() != nil || locked && !r.judged && !r.hoped || errors.Is(err, catalog.ErrMoved) && !locked:
 			return err
+		case err != nil && ctx.Err() != nil && !errs.IsUnknown(err) && !errs.Has[failure](err): // a shortcut's error is no verdict
+			return errs.Wrap("apply", conn.Cancelled(ctx))
 		case again:
 			m = next
 		case !locked && !dialect.CanPass(err) && ctx.Err() == nil:
@@ -121,18 +125,16 @@ func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, 
 	}
 }
 
-// needsLocks reports whether the writes of c, in their own order, could deadlock with another call's.
-func (c *call) needsLocks(h *conn.Handle) bool {
-	if !h.Dialect().RowLocks {
-		return false
-	}
-	first := slices.IndexFunc(c.steps, func(s step) bool { return !s.inserts() })
-	if first < 0 {
+// needsLocks reports whether the writes of l, in their own order, could deadlock with another call's.
+func (l List) needsLocks(h *conn.Handle) bool {
+	d, names := h.Dialect(), func(o *write.Op) bool { return o.Event() != shape.Insert }
+	first := slices.IndexFunc(l, names)
+	if !d.RowLocks || first < 0 {
 		return false
 	}
 	// An insert can take a shared lock on the row that it refers to, which only PostgreSQL's updates pass.
-	passes := c.steps[first].Event() == shape.Update && h.Dialect().Locks[dialect.LockUpdate] != h.Dialect().Locks[dialect.LockDelete]
-	return first > 0 && !passes || slices.ContainsFunc(c.steps[first+1:], func(s step) bool { return !s.inserts() })
+	passes := d.Locks[l[first].Lock()] != d.Locks[dialect.LockDelete]
+	return first > 0 && !passes || slices.ContainsFunc(l[first+1:], names)
 }
 
 // suitsBook reports whether the book is to judge c alone. Several new rows are made in the order of the

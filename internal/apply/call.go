@@ -17,6 +17,8 @@ import (
 type call struct {
 	steps []step
 	keyed bool // see [List.Keyed]
+	// confirmed is set if the server has said that the descriptions are those of its tables.
+	confirmed bool
 	// judgeable is set if the book may be able to judge it, and loud if its one write may then fire triggers.
 	judgeable, loud bool
 	// refusable is set if the book may be able to refuse its first write, whatever that and the others would set off.
@@ -47,13 +49,20 @@ func nameOf(p *stmt.Plan, row stmt.RowID) rowName {
 }
 
 // describe gives each op the description of its table, and returns the account that they are tied to, if any.
-func describe(ctx context.Context, h *conn.Handle, ops List, purpose catalog.Purpose) (account string, _ error) {
+// Unless it is to confirm them, they are as a rule those that the names led to last time.
+func describe(ctx context.Context, h *conn.Handle, ops List, purpose catalog.Purpose, confirm bool) (account string, _ error) {
 	var known []*stmt.Plan
 	for i, o := range ops {
 		p := o.Plan()
+		check := func() error {
+			if !confirm || p.Sure {
+				return nil
+			}
+			return catalog.Confirm(ctx, h, p.By(p.Key))
+		}
 		if at := slices.IndexFunc(known, func(k *stmt.Plan) bool { return k.Name == p.Name && k.Schema == p.Schema }); at >= 0 {
 			p.Shape, p.Account = known[at].Shape, known[at].Account
-		} else if err := catalog.Use(ctx, h, p, purpose, func() error { return nil }); err != nil {
+		} else if err := catalog.Use(ctx, h, p, purpose, check); err != nil {
 			return "", blame(ctx, i, err)
 		} else {
 			known, account = append(known, p), p.Account

@@ -49,17 +49,19 @@ func (l List) chain(ctx context.Context, h *conn.Handle, out *conn.Outcome) (don
 		}
 		defer place.Leave()
 	}
-	var updated int64
+	var res conn.Result
 	q := update.Plan().Chain(update.Row, inserts)
 	q.Row = &update.Row
-	err := conn.Retry(ctx, h, out, func() error {
-		_, err := h.Write(ctx, q, conn.Into(&updated))
+	err := conn.Retry(ctx, h, out, func() (err error) {
+		res, err = h.Write(ctx, q, nil)
 		return err
 	})
 	switch {
 	case err != nil:
-		return errs.IsUnknown(err) || dialect.CanPass(err) || ctx.Err() != nil, errs.Wrap("apply", err)
-	case updated == 1:
+		return errs.IsUnknown(err) || dialect.CanPass(err), errs.Wrap("apply", err)
+	case res.Rows > 1: // its index has just been dropped
+		return true, errs.Unknown(update.Row.Wrap(write.ErrNotUnique))
+	case res.Rows == 1:
 		return true, nil
 	case update == l[0] && !update.Creates:
 		if refusal := update.Explain(ctx, h); errs.KindOf(refusal) != 0 {

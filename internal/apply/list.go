@@ -75,6 +75,16 @@ func (l List) Within(ctx context.Context, tx *conn.Handle) error {
 	return listed(l.alone(ctx, tx, nil, true), 0)
 }
 
+// Announce shows a test's hook the rows of l, before a transaction is begun for it.
+func (l List) Announce(ctx context.Context, h *conn.Handle) (err error) {
+	for i := 0; i < len(l) && err == nil && h.Hooked() && !h.InTx(); i++ {
+		if l[i].Row.Values != nil {
+			err = h.Announce(ctx, &l[i].Row)
+		}
+	}
+	return err
+}
+
 // Keyed runs the insert key and then the writes, in a group. It calls alone in place of that
 // if they cannot be grouped, or if key is a duplicate.
 func (l List) Keyed(ctx context.Context, h *conn.Handle, key *write.Op, out *conn.Outcome, alone func() error) error {
@@ -122,7 +132,7 @@ func (f failure) Unwrap() error { return f.err }
 
 // blame returns err as the failure of an op, unless it is the transaction's or the context's.
 func blame(ctx context.Context, at int, err error) error {
-	if err == nil || errs.IsUnknown(err) || conn.IsRetryable(err) || ctx.Err() != nil && errs.KindOf(err) == 0 {
+	if err == nil || errs.IsUnknown(err) || conn.IsRetryable(err) || ctx.Err() != nil && errors.Is(err, ctx.Err()) && errs.KindOf(err) == 0 {
 		return err
 	}
 	return failure{at, err}

@@ -3,8 +3,10 @@ package apply
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/shape"
@@ -21,14 +23,29 @@ func (r *round) lockInOrder(ctx context.Context, c *call) error {
 	})
 	creating := !r.judging && slices.ContainsFunc(c.steps, func(s step) bool { return s.Creates })
 	if !creating && !r.tx.Dialect().LocksInUnion {
-		return r.read(ctx, sheets, waitFor, func(*row) bool { return true })
+		if err := r.read(ctx, sheets, waitFor, func(*row) bool { return true }); err != nil {
+			return err
+		}
+	} else {
+		for _, s := range sheets {
+			if err := r.lockSheet(ctx, c, s, creating); err != nil {
+				return err
+			}
+		}
 	}
 	for _, s := range sheets {
-		if err := r.lockSheet(ctx, c, s, creating); err != nil {
-			return err
+		if len(s.held) == 0 && !c.confirmed && !c.upsertsInto(s) {
+			if err := catalog.Confirm(ctx, r.tx, s.plan); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// upsertsInto reports whether c makes rows of s, where to find no row is usual. An insert into the wrong table fails by itself.
+func (c *call) upsertsInto(s *sheet) bool {
+	return slices.ContainsFunc(c.steps, func(x step) bool { return x.Creates && x.row.sheet == s })
 }
 
 // lockSheet locks the rows of s in turn. If creating, it makes the missing rows of upserts as it comes to them.
@@ -86,7 +103,7 @@ func (r *round) createEarly(ctx context.Context, s *step) (made bool, err error)
 	} else {
 		err = s.Create(ctx, r.tx)
 	}
-	if r.tx.Err() != nil || ctx.Err() != nil || dialect.CanPass(err) {
+	if r.tx.Err() != nil || ctx.Err() != nil || dialect.CanPass(err) || errors.Is(err, catalog.ErrMoved) {
 		return false, cmp.Or(err, r.tx.Err(), ctx.Err())
 	}
 	return err == nil, nil

@@ -139,7 +139,7 @@ func (l List) locate(ctx context.Context, h *conn.Handle, described bool) (_ Lis
 	}
 	if !described || purpose == catalog.Share {
 		var err error
-		if account, err = describe(ctx, h, ops, purpose); err != nil {
+		if account, err = describe(ctx, h, ops, purpose, false); err != nil {
 			return nil, "", false
 		}
 	}

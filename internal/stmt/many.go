@@ -126,16 +126,16 @@ func (p *Plan) Counted(write Query, n int) Query {
 }
 
 // Chain is one statement that makes the update p to row and, if that finds its row, the
-// inserts. Its one row has how many it updated. It needs [dialect.Dialect.WritesInWith].
+// inserts. It counts the rows that it has updated, and fails if it has left out an insert. It needs [dialect.Dialect.WritesInWith].
 func (p *Plan) Chain(row RowID, inserts []*Plan) Query {
 	b := p.Where(p.update(p.New().SQL("WITH rowlatch_0 AS (UPDATE ")), row, p.Guards, p.External).SQL(" RETURNING 1)")
-	var sum strings.Builder
+	var stored strings.Builder
 	for i, each := range inserts {
 		name := "rowlatch_" + strconv.Itoa(i+1)
 		b.shape = each.Shape
 		each.values(each.into(b.SQL(", "+name+" AS (INSERT "), each.Sets()).SQL(" SELECT "), each.Sets(), false)
 		each.Place(b.SQL(" FROM rowlatch_0 WHERE ")).SQL(" RETURNING 1)")
-		sum.WriteString(" AND (SELECT count(*) FROM " + name + ") = count(*)")
+		stored.WriteString(" AND EXISTS (SELECT FROM " + name + ")")
 	}
-	return b.SQL(" SELECT count(*) / (count(*) < 2" + sum.String() + ")::int FROM rowlatch_0").Query()
+	return b.SQL(" SELECT 1 / (TRUE" + stored.String() + ")::int FROM rowlatch_0").Query()
 }
