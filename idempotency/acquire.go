@@ -46,6 +46,7 @@ func (e *entry) acquire(ctx context.Context, h *conn.Handle, opts conn.TxOptions
 	if err = cmp.Or(err, server.CheckWrites()); err != nil {
 		return nil, e.wrap(err)
 	}
+	opts.Brisk = true
 	a := attempt{e, server, opts, deadline, func(ctx context.Context, tx *conn.Handle) error {
 		if !worked {
 			worked, out.Wait = true, time.Since(start)
@@ -103,23 +104,40 @@ func (a attempt) lastLook(ctx context.Context, h *conn.Handle) ([]byte, error) {
 
 // try returns a stored result, or runs the work, or fails with errBusy.
 func (a attempt) try(ctx context.Context, h *conn.Handle) ([]byte, error) {
-	// Most replays end at this read. A caller's transaction skips it: there it
-	// could see an old snapshot, or lock the gap that other keys go into.
-	if !h.InTx() {
-		switch r, locked, err := a.sql.peek(a, ctx, h); {
-		case err != nil:
-			return nil, a.wrap(err)
-		case !a.free(r):
-			return a.replay(ctx, h, r)
-		case locked:
-			return nil, errBusy
+	// A caller's transaction does not read first: there it could see an old
+	// snapshot, or lock the gap that other keys go into.
+	if h.InTx() {
+		return a.transact(ctx, h, a.take)
+	}
+	seen := repeatsOf(h)
+	unread := a.sql.insertsUnread && !seen.lately()
+	if unread {
+		if err := a.tryNew(ctx, h, true); !errors.Is(err, errNotNew) {
+			return nil, err
 		}
 	}
+	r, locked, err := a.sql.peek(a, ctx, h) // most replays end here
+	switch seen.note(unread || r != nil); {
+	case err != nil:
+		return nil, a.wrap(err)
+	case !a.free(r):
+		return a.replay(ctx, h, r)
+	case locked:
+		return nil, errBusy
+	case r == nil && !unread && a.sql.insert != nil:
+		if err := a.tryNew(ctx, h, false); !errors.Is(err, errNotNew) {
+			return nil, err
+		}
+	}
+	return a.transact(ctx, h, a.take)
+}
 
+// transact is try from the start of the transaction, in which take gets the key as [attempt.take] does.
+func (a attempt) transact(ctx context.Context, h *conn.Handle, take func(context.Context, *conn.Handle) (bool, *row, error)) ([]byte, error) {
 	var other *row
 	var busy bool
 	err := h.Transact(ctx, a.opts, func(ctx context.Context, tx *conn.Handle) error {
-		ours, r, err := a.take(ctx, tx)
+		ours, r, err := take(ctx, tx)
 		busy = errors.Is(err, errBusy) || dialect.LockTimeout.Has(err) && h.Dialect().RowLocks ||
 			conn.IsRetryable(err) && !h.InTx() && time.Now().Before(a.deadline)
 		switch {

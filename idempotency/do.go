@@ -37,19 +37,28 @@ func Do[T any](ctx context.Context, db *rowlatch.DB, req Request, fn func(ctx co
 	}
 	var fresh T
 	err = e.report(ctx, h, "do", func(ctx context.Context, out *conn.Outcome) error {
+		var last lastStore
 		stored, err := e.acquire(ctx, h, conn.TxOptions{Isolation: e.isolation, Count: out, Holder: true}, func(ctx context.Context, tx *conn.Handle) error {
+			last = lastStore{}
 			value, err := fn(ctx, (*rowlatch.DB)(tx))
 			if err != nil {
 				return err
 			}
-			fresh, err = complete(ctx, tx, e, value)
-			return err
+			if h.InTx() || !tx.IsBrisk() {
+				fresh, err = complete(ctx, tx, e, value)
+				return err
+			}
+			var encoded []byte
+			if encoded, fresh, err = encode(value); err == nil {
+				last.send(e, tx, encoded)
+			}
+			return e.wrap(err)
 		})
 		if replayed = stored != nil; replayed {
 			fresh, err = decode[T](stored)
 			return e.wrap(err)
 		}
-		return err
+		return last.explain(e, err)
 	})
 	if err != nil {
 		return result, false, err

@@ -9,7 +9,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-var mysql = backend{peek: attempt.peekMySQL, upsert: attempt.upsertMySQL, prune: pruneMySQL}
+var mysql = backend{peek: attempt.peekMySQL, upsert: attempt.upsertMySQL, insert: attempt.insertMySQL, literals: true, prune: pruneMySQL}
 
 func (a attempt) peekMySQL(ctx context.Context, h *conn.Handle) (r *row, locked bool, err error) {
 	if r, err = a.read(ctx, h, a.server.ShareLock+" NOWAIT"); !dialect.LockTimeout.Has(err) && !conn.IsRetryable(err) {
@@ -44,18 +44,36 @@ func (a attempt) upsertMySQL(ctx context.Context, tx *conn.Handle) (bool, error)
 			result = IF(` + ours + `, NULL, result),
 			claimed_until = IF(` + ours + `, VALUES(claimed_until), claimed_until),
 			expires_at = IF(` + ours + `, VALUES(expires_at), expires_at)`}
+	return false, a.writeMySQL(ctx, tx, q)
+}
+
+func (a attempt) insertMySQL(ctx context.Context, tx *conn.Handle) error {
+	d := tx.Dialect()
+	b := stmt.New(d).SQL("INSERT INTO " + a.table(d) + columns + "VALUES (")
+	for _, v := range [][]byte{[]byte(a.scope), []byte(a.key), a.fingerprint[:], a.claim[:]} {
+		a.bytes(b, v).SQL(", ")
+	}
+	err := a.writeMySQL(ctx, tx, b.SQL(provisional(d)+")").Query())
+	if dialect.Duplicate.Has(err) {
+		return errNotNew
+	}
+	return err
+}
+
+// writeMySQL bounds the wait for another transaction's row, as [attempt.upsertMySQL] describes.
+func (a attempt) writeMySQL(ctx context.Context, tx *conn.Handle, q stmt.Query) error {
 	if a.server.StatementWaits {
 		q.SQL = "SET STATEMENT innodb_lock_wait_timeout = 0 FOR " + q.SQL
 		_, err := tx.Write(ctx, q, nil)
-		return false, err
+		return err
 	}
 	bounded, cancel := context.WithTimeout(ctx, max(time.Until(a.deadline), grace))
 	defer cancel()
 	_, err := tx.Write(bounded, q, nil)
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
-		return false, errBusy
+		return errBusy
 	}
-	return false, err
+	return err
 }
 
 // pruneMySQL looks each row up by its whole key, which alone keeps clear of neighbouring rows that are in use.

@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
+	"encoding/hex"
+	"strconv"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -24,6 +25,12 @@ type backend struct {
 	// upsert inserts the key's row, or takes it over if it is free. It reports true
 	// if it knows that it did. Otherwise the row's claim tells.
 	upsert func(attempt, context.Context, *conn.Handle) (bool, error)
+	// insert, if set, is an upsert that fails with errNotNew if the key has a row. With insertsUnread
+	// it waits as well as a peek and an upsert do together, and can go first.
+	insert        func(attempt, context.Context, *conn.Handle) error
+	insertsUnread bool
+	// literals is set where to bind a value in a transaction costs a round trip.
+	literals bool
 	// prune returns the statement that deletes from table the keys that expired selects.
 	prune func(d *dialect.Dialect, table, expired string) string
 	// awaited, if set, is true where others can see a commit that its synchronous standby does not have.
@@ -35,6 +42,17 @@ func (o options) table(d *dialect.Dialect) string { return d.Quote(o.schema, sch
 // where appends the test for e's row.
 func (e *entry) where(b *stmt.Builder) *stmt.Builder {
 	return b.SQL(" WHERE scope = ").Arg([]byte(e.scope)).SQL(" AND request_key = ").Arg([]byte(e.key))
+}
+
+// maxLiteral is the size of the largest value that is worth sending at twice its length.
+const maxLiteral = 4 << 10
+
+// bytes appends v, bound or as hexadecimal digits, which cannot be read as SQL.
+func (e *entry) bytes(b *stmt.Builder, v []byte) *stmt.Builder {
+	if e.sql.literals && len(v) <= maxLiteral {
+		return b.SQL("X'" + hex.EncodeToString(v) + "'")
+	}
+	return b.Arg(v)
 }
 
 // read returns the key's row, or nil.
@@ -75,8 +93,10 @@ const columns = " (scope, request_key, fingerprint, claim, claimed_until, expire
 // provisional returns a row's two times until it is held or completed, so that a
 // nested call in the same transaction finds the key in progress. They are a day
 // ahead and not for ever, in case the work commits the row, as DDL does on MySQL.
-func provisional(d *dialect.Dialect) string {
-	return fmt.Sprintf("%[1]s + %[2]d, %[1]s + %[2]d", d.Clock, day.Microseconds())
+func provisional(d *dialect.Dialect) string { return later(d, day) + ", " + later(d, day) }
+
+func later(d *dialect.Dialect, by time.Duration) string {
+	return d.Clock + " + " + strconv.FormatInt(by.Microseconds(), 10)
 }
 
 func (a attempt) args() []any {
@@ -101,14 +121,18 @@ func pruneWith(_ *dialect.Dialect, table, expired string) string {
 // hold starts the TTL of e's claim. The row outlives the claim by the retention.
 func (e *entry) hold(ctx context.Context, h *conn.Handle) error {
 	b := e.update(h).SQL("claimed_until = ")
-	after(b, e.ttl).SQL(", expires_at = ")
-	return e.fenced(ctx, h, after(b, e.ttl+e.retention))
+	e.after(b, e.ttl).SQL(", expires_at = ")
+	return e.fenced(ctx, h, e.after(b, e.ttl+e.retention))
 }
 
 // store completes e's claim.
 func (e *entry) store(ctx context.Context, h *conn.Handle, result []byte) error {
-	b := e.update(h).SQL("result = ").Arg(result).SQL(", claimed_until = 0, expires_at = ")
-	return e.fenced(ctx, h, after(b, e.retention))
+	return e.fenced(ctx, h, e.storing(h, result))
+}
+
+func (e *entry) storing(h *conn.Handle, result []byte) *stmt.Builder {
+	b := e.bytes(e.update(h).SQL("result = "), result).SQL(", claimed_until = 0, expires_at = ")
+	return e.after(b, e.retention)
 }
 
 // release expires e's claim. A DELETE would deadlock the inserts waiting for it on MySQL.
@@ -120,16 +144,25 @@ func (e *entry) update(h *conn.Handle) *stmt.Builder {
 	return stmt.New(h.Dialect()).SQL("UPDATE " + e.table(h.Dialect()) + " SET ")
 }
 
-func after(b *stmt.Builder, d time.Duration) *stmt.Builder {
+func (e *entry) after(b *stmt.Builder, d time.Duration) *stmt.Builder {
+	if e.sql.literals {
+		return b.SQL(later(b.Dialect, d))
+	}
 	return b.SQL(b.Dialect.Clock + " + ").Arg(d.Microseconds())
 }
 
 // fenced runs an update only on a row that e has claimed and not completed.
 // Each such update changes a value, so MySQL counts the row.
 func (e *entry) fenced(ctx context.Context, h *conn.Handle, update *stmt.Builder) error {
-	res, err := h.Write(ctx, e.where(update).SQL(" AND claim = ").Arg(e.claim[:]).SQL(" AND result IS NULL").Query(), nil)
+	res, err := h.Write(ctx, e.fence(update).Query(), nil)
 	if err == nil && res.Rows == 0 {
 		return ErrClaimLost
 	}
 	return err
+}
+
+func (e *entry) fence(b *stmt.Builder) *stmt.Builder {
+	e.bytes(b.SQL(" WHERE scope = "), []byte(e.scope))
+	e.bytes(b.SQL(" AND request_key = "), []byte(e.key))
+	return e.bytes(b.SQL(" AND claim = "), e.claim[:]).SQL(" AND result IS NULL")
 }

@@ -90,6 +90,9 @@ func (h *Handle) commit(ctx context.Context) error {
 		if h.tx.last == nil {
 			return Result{}, h.tx.driver.Commit(ctx)
 		}
+		if tx, ok := h.driver.(BriskTx); ok {
+			return Result{}, tx.CommitAfter(ctx, h.tx.last[0])
+		}
 		_, err := h.driver.(Batcher).RunAll(ctx, h.tx.last, true)
 		return Result{}, err
 	})

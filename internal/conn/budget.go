@@ -77,6 +77,11 @@ type seat struct {
 
 // sit returns a seat, which the caller must leave, once there is one. row may be nil.
 func (h *Handle) sit(ctx context.Context, r role, row *stmt.RowID) (seat, error) {
+	return h.sitOr(ctx, r, row, nil)
+}
+
+// sitOr is sit with the function of [TxOptions.Queued].
+func (h *Handle) sitOr(ctx context.Context, r role, row *stmt.RowID, queued func() error) (seat, error) {
 	pool := h.Pool()
 	if pool == nil {
 		return seat{}, nil
@@ -89,10 +94,10 @@ func (h *Handle) sit(ctx context.Context, r role, row *stmt.RowID) (seat, error)
 		}
 		b.seats.Add(-1)
 	}
-	return b.await(ctx, pool, r, row)
+	return b.await(ctx, pool, r, row, queued)
 }
 
-func (b *budget) await(ctx context.Context, pool Pool, r role, row *stmt.RowID) (seat, error) {
+func (b *budget) await(ctx context.Context, pool Pool, r role, row *stmt.RowID, queued func() error) (seat, error) {
 	s, me := seat{budget: b, role: r}, &seeker{role: r, seated: make(chan struct{})}
 	if row != nil {
 		me.row = row.String()
@@ -126,12 +131,31 @@ func (b *budget) await(ctx context.Context, pool Pool, r role, row *stmt.RowID) 
 			b.size = size
 			b.advance()
 			b.mu.Unlock()
+			if queued != nil {
+				if err := s.stayIf(queued, me, place); err != nil {
+					return seat{}, err
+				}
+				queued = nil
+			}
 		case <-ctx.Done():
 			if b.withdraw(me, place) {
 				return seat{}, fmt.Errorf("waiting for a connection of the pool: %w", Cancelled(ctx))
 			}
 		}
 	}
+}
+
+// stayIf gives up me's place in line, or the seat s if that has come meanwhile, unless test returns nil.
+func (s *seat) stayIf(test func() error, me *seeker, place *list.Element) error {
+	stays := false
+	defer func() {
+		if !stays && !s.budget.withdraw(me, place) {
+			s.leave()
+		}
+	}()
+	err := test()
+	stays = err == nil
+	return err
 }
 
 // withdraw takes s out of the line, unless it has just got its seat.

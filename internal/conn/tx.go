@@ -28,6 +28,10 @@ type TxOptions struct {
 	Count         *Outcome // if not nil, the attempts and conflicts are added to it
 	// Holder is set if the function runs a user's, who has not asked for a transaction: see [budget].
 	Holder bool
+	// Brisk asks for a [BriskTx]. The function must then send a statement of ours before it runs a user's code.
+	Brisk bool
+	// Queued, if set, is called once the transaction has waited a while for a seat. An error from it ends the wait.
+	Queued func() error
 
 	seated bool // the caller has its seat
 }
@@ -88,14 +92,14 @@ func (h *Handle) seated(ctx context.Context, opts TxOptions, fn TxFunc) (hooks [
 	switch {
 	case opts.seated || h.Pool() == nil:
 	case opts.Holder:
-		seat, err := h.sit(ctx, holder, nil)
+		seat, err := h.sitOr(ctx, holder, nil, opts.Queued)
 		if err != nil {
 			return nil, errs.Wrap("begin", err)
 		}
 		defer seat.leave()
 		ctx, fn = context.WithValue(ctx, functionKey{}, true), seat.watching(fn)
 	default:
-		seat, err := h.sit(ctx, passer, nil)
+		seat, err := h.sitOr(ctx, passer, nil, opts.Queued)
 		if err != nil {
 			return nil, errs.Wrap("begin", err)
 		}
@@ -121,7 +125,7 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 		}
 		defer h.busy.Store(false)
 	}
-	begun, err := h.driver.(Beginner).Begin(ctx, level)
+	begun, err := h.begin(ctx, level, opts.Brisk)
 	if err != nil {
 		return nil, errs.Wrap("begin", annotate(ctx, err))
 	}
