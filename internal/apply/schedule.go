@@ -117,7 +117,16 @@ func (s *schedule) orders() (list []order) {
 		list = append(list, in.orders()...)
 	}
 	for _, layer := range s.layers {
-		for _, updates := range buckets(layer, (*update).alike) {
+		const many = 8 // equal updates, which are worth a statement without a CASE
+		var varied []*update
+		for _, updates := range buckets(layer, (*update).equal) {
+			if len(updates) < many {
+				varied = append(varied, updates...)
+			} else {
+				list = append(list, updateOrder(updates))
+			}
+		}
+		for _, updates := range buckets(varied, (*update).alike) {
 			list = append(list, updateOrder(updates))
 		}
 		returning := slices.DeleteFunc(slices.Clone(layer), func(u *update) bool { return !u.returns })
@@ -168,6 +177,12 @@ func buckets(updates []*update, alike func(a, b *update) bool) (all [][]*update)
 
 // chosen has the classes whose values pass through a CASE unchanged.
 var chosen = []shape.Class{shape.Integer, shape.Decimal, shape.Bool, shape.Text, shape.UUID, shape.Timestamp, shape.Instant}
+
+func (u *update) equal(other *update) bool {
+	return slices.EqualFunc(u.changes, other.changes, func(a, b change) bool {
+		return a.column == b.column && a.kind == b.kind && stmt.Same(a.value, b.value)
+	})
+}
 
 func (u *update) alike(other *update) bool {
 	return slices.EqualFunc(u.changes, other.changes, func(a, b change) bool {
