@@ -16,13 +16,24 @@ import (
 
 // alone stores all of l or none, by itself. If undone is set, h is a transaction that its caller rolls back after an error.
 func (l List) alone(ctx context.Context, h *conn.Handle, out *conn.Outcome, undone bool) error {
+	err := l.attempt(ctx, h, out, undone)
+	if h.InTx() && !undone && h.Err() == nil && outdated(err) { // the savepoint has saved the transaction
+		return l.attempt(ctx, h, out, undone)
+	}
+	return err
+}
+
+// outdated reports whether err is one that a newer description of a table may do away with.
+func outdated(err error) bool { return conn.IsRetryable(err) && dialect.Unsuited.Has(err) }
+
+func (l List) attempt(ctx context.Context, h *conn.Handle, out *conn.Outcome, undone bool) error {
 	if len(l) == 0 {
 		return nil
 	}
 	// Any error could cost such a transaction, even one in looking for a table.
 	fragile := h.InTx() && h.Dialect().ErrorsAbort && !undone
 	if fragile && (len(l) == 1 || slices.ContainsFunc(l, func(o *write.Op) bool { return o.Plan().Shape == nil })) {
-		return h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error { return l.alone(ctx, tx, out, true) })
+		return h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error { return l.attempt(ctx, tx, out, true) })
 	}
 	if len(l) == 1 {
 		deliver := l[0].Plan().Stage()
@@ -109,6 +120,8 @@ func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, 
 		})
 		next, again := r.retreat(ctx, err)
 		switch {
+		case r.metEarlyRow(err) && h.Err() == nil:
+			m.inTurn = true
 		case errors.Is(err, errNothing) && h.Err() == nil:
 			return c.verdict
 		case r.tx == nil || h.Err() != nil || locked && !r.judged && !r.hoped || errors.Is(err, catalog.ErrMoved) && !locked:
@@ -137,14 +150,8 @@ func (l List) needsLocks(h *conn.Handle) bool {
 	return first > 0 && !passes || slices.ContainsFunc(l[first+1:], names)
 }
 
-// suitsBook reports whether the book is to judge c alone. Several new rows are made in the order of the
-// locks. In a caller's transaction, package write has more to look at if that may have a snapshot.
+// suitsBook reports whether the book is to judge c alone. In a caller's transaction,
+// package write has more to look at if that may have a snapshot, or lock a gap.
 func (c *call) suitsBook(h *conn.Handle) bool {
-	upserts := 0
-	for _, s := range c.steps {
-		if s.Creates {
-			upserts++
-		}
-	}
-	return c.judgeable && !h.Hooked() && !h.MayHaveRead() && (upserts == 0 || upserts == 1 && !h.InTx())
+	return c.judgeable && !h.Hooked() && !h.MayHaveRead() && (!h.InTx() || !slices.ContainsFunc(c.steps, func(s step) bool { return s.Creates }))
 }

@@ -91,7 +91,7 @@ func (b *book) enter(c *call, judging bool) {
 			sheet.lock = lock
 			sheet.reread()
 		}
-		if !judging || !(c.judgeable && sheet.judged || i == 0 && c.refusable) {
+		if tested := c.judgeable && sheet.judged || i == 0 && c.refusable; !judging || !tested {
 			continue
 		}
 		if p.NeedsZone() && !sheet.plan.Zoned {

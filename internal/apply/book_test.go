@@ -75,9 +75,10 @@ func drawCall(r *rand.Rand, clause func(*rand.Rand, bool) rowlatch.Clause, keys 
 		}
 		declarations = append(declarations, func(items, _ rowlatch.Table, to *returned) rowlatch.Op {
 			clauses := append([]rowlatch.Clause{}, clauses...)
-			if returns == 0 {
+			switch returns {
+			case 0:
 				clauses = append(clauses, rowlatch.Returning("n", &to.N))
-			} else if returns == 1 {
+			case 1:
 				clauses = append(clauses, rowlatch.Returning("money", &to.Money))
 			}
 			if upsert {

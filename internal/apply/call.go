@@ -34,6 +34,7 @@ type call struct {
 // step is one write of a call.
 type step struct {
 	*write.Op
+	given   *write.Op  // as the caller has it
 	plan    *stmt.Plan // for an insert, with its first version
 	id      stmt.RowID // the row that it names, by a unique key if it can; zero for an insert
 	name    rowName
@@ -74,7 +75,7 @@ func describe(ctx context.Context, h *conn.Handle, ops List, purpose catalog.Pur
 // add appends o to c, to run as p on row in a transaction. p is a copy of its plan, and has been described.
 func (c *call) add(o *write.Op, p *stmt.Plan, row stmt.RowID) {
 	p.Alone, p.Sure = false, false
-	s := step{deliver: p.Stage(), Op: o.On(p, row), plan: p}
+	s := step{given: o, deliver: p.Stage(), Op: o.On(p, row), plan: p}
 	if o.Event() == shape.Insert {
 		s.plan = write.Versioned(p)
 	} else {
@@ -105,49 +106,3 @@ func (c *call) deliver() error {
 	}
 	return nil
 }
-
-func (s *step) inserts() bool { return s.Event() == shape.Insert }
-
-// effects returns what triggers and rules can do to s.
-func (s *step) effects() shape.Effect {
-	if s.Creates {
-		return s.plan.Effects(shape.Update) | s.plan.Effects(shape.Insert)
-	}
-	return s.plan.Effects(s.Event())
-}
-
-// contained reports whether s, apart from triggers, bears only on its own row, or only adds one.
-func (s *step) contained() bool {
-	p, t := s.plan, s.plan.Shape
-	if t.Constraints == nil || t.Inherited || t.RowSecurity || t.Engine != "" || s.Recorded != nil || len(p.External) > 0 || !s.Sole() {
-		return false
-	}
-	linked := func(name string) bool { c := t.Column(name); return c == nil || t.Constraints.Linked[c.Name] }
-	return s.inserts() || s.Event() == shape.Update && (p.Version == "" || !linked(p.Version)) &&
-		!slices.ContainsFunc(p.Changes, func(change *stmt.Spec) bool { return linked(p.Changed(change)) })
-}
-
-// judgeable reports whether the book can stand in for the server, as far as that is known without the row.
-func (s *step) judgeable() bool {
-	p := s.plan
-	if !s.contained() || s.inserts() {
-		return s.contained()
-	}
-	return !slices.ContainsFunc(p.Changes, readsColumn) &&
-		!slices.ContainsFunc(s.id.Columns, func(name string) bool { c := p.Shape.Column(name); return !spelt(c) && !measured(c) }) &&
-		testable(p, p.Scope) && testable(p, p.Guards)
-}
-
-func readsColumn(change *stmt.Spec) bool {
-	e, ok := change.Value.(stmt.Expr)
-	column, _ := e.Parts()
-	return ok && column != ""
-}
-
-// spelt reports whether the keys in c are as a rule read as they were written.
-func spelt(c *shape.Column) bool {
-	return c != nil && slices.Contains([]shape.Class{shape.Integer, shape.Text, shape.UUID, shape.Binary, shape.Enum}, c.Class)
-}
-
-// measured reports whether a key that has been read from c finds its row again, though it may be written in other ways.
-func measured(c *shape.Column) bool { return c != nil && (c.Temporal() || c.Class == shape.Decimal) }

@@ -135,7 +135,7 @@ func (all *lookups) run(h *conn.Handle, b *group.Batch[lookupKey, *lookup], widt
 		byText[m.Value.text] = append(byText[m.Value.text], m.Value)
 	}
 	p := members[0].Value.plan
-	s := byKey(p, p.New().SQL(b.Key.selects), width, keys, func(text string, row conn.Row) error {
+	s := byKey(p, p.New().SQL(b.Key.selects), width, keys, "", func(text string, row conn.Row) error {
 		for _, l := range byText[text] {
 			if err := l.Row(row); err != nil {
 				return err

@@ -183,9 +183,9 @@ func (w wider) Scan(targets ...any) error { return w.Row.Scan(slices.Concat(targ
 
 // byKey ends the selection in b, which has width columns, with the key of p. The statement reads the
 // rows with the given keys, and passes each, without that key, to each.
-func byKey(p *stmt.Plan, b *stmt.Builder, width int, keys [][]any, each func(text string, row conn.Row) error) conn.Statement {
+func byKey(p *stmt.Plan, b *stmt.Builder, width int, keys [][]any, suffix string, each func(text string, row conn.Row) error) conn.Statement {
 	key := rowkey.NewReader(p)
-	q := p.WhereMany(p.FromIndexed(key.Columns(b.SQL(", "))), keys).Query()
+	q := p.WhereMany(p.FromIndexed(key.Columns(b.SQL(", "))), keys).SQL(suffix).Query()
 	first := append(slices.Repeat([]any{new(any)}, width), key.Targets()...)
 	return conn.Statement{Query: q, Each: func(row conn.Row) error {
 		if err := row.Scan(first...); err != nil {

@@ -15,6 +15,7 @@ import (
 type manner struct {
 	judging bool // the book judges the calls that it can
 	hoping  bool // the statements of the tail are sent together, in the hope that each counts its row
+	inTurn  bool // no upsert of a list makes its row before its turn
 	probing bool // duplicates are looked for, and left to the tail
 }
 
@@ -32,6 +33,7 @@ type round struct {
 	judged   bool             // the book's statements may have been sent
 	hoped    bool             // and so for the hopeful ones, after the book's had succeeded
 	stalled  bool             // a wait has run out
+	early    int              // the last step whose row has been made before its turn
 	passed   int
 	refusals bool // the server has refused a call of the tail
 }
@@ -50,6 +52,9 @@ var (
 func (r *round) enter(calls ...*call) {
 	for _, c := range calls {
 		c.doubtful, c.verdict, c.dismiss = false, nil, nil
+		for _, s := range c.steps {
+			s.Made = false
+		}
 		r.book.enter(c, r.judging)
 	}
 	r.calls = append(r.calls, calls...)

@@ -222,7 +222,7 @@ func readOrder(updates []*update) order {
 	for i, u := range updates {
 		keys[i], byText[u.state.text] = u.state.key, u
 	}
-	s := byKey(p, first.Returned(p.New().SQL("SELECT ")), len(first.Returning), keys, func(text string, row conn.Row) error {
+	s := byKey(p, first.Returned(p.New().SQL("SELECT ")), len(first.Returning), keys, stmt.ReadLock(p.Dialect), func(text string, row conn.Row) error {
 		if byText[text] == nil {
 			return errMiscounted
 		}

@@ -96,10 +96,16 @@ func (r *round) steps(ctx context.Context, c *call) error {
 	for i, s := range c.steps {
 		run := func() error { return s.Step(ctx, r.tx) }
 		var err error
-		if r.shared {
+		switch {
+		case r.shared:
 			err = run()
-		} else {
+		case s.given.Doubted: // so this error is its own
+			if err = catalog.Use(ctx, r.tx, s.Plan(), catalog.WriteFirst, func() error { return nil }); err == nil {
+				err = run()
+			}
+		default:
 			err = catalog.Use(ctx, r.tx, s.Plan(), catalog.WriteFirst, run)
+			s.given.Doubted = outdated(err)
 		}
 		if err != nil {
 			return blame(ctx, i, err)

@@ -27,9 +27,15 @@ func parseConstraints(t *shape.Table, definition string) *shape.Constraints {
 		}
 		mark(k.Checked, slices.Concat(listAfter("CHECK"), listAfter("PERIOD"), listAfter("GENERATED")))
 		mark(k.Linked, slices.Concat(listAfter("PRIMARY"), listAfter("UNIQUE"), listAfter("FOREIGN")))
-		for _, name := range listAfter("FOREIGN") {
-			rest := item[slices.Index(item, "REFERENCES")+1:]
-			k.Refers[name] = append(k.Refers[name], unquoted(rest[max(slices.IndexFunc(rest, isList), 1)-1]))
+		if rest := item[slices.Index(item, "REFERENCES")+1:]; slices.Contains(item, "FOREIGN") && slices.IndexFunc(rest, isList) > 0 {
+			list := slices.IndexFunc(rest, isList)
+			parent := unquoted(rest[list-1])
+			for _, name := range listAfter("FOREIGN") {
+				k.Refers[name] = append(k.Refers[name], parent)
+			}
+			for _, target := range items(rest[list]) {
+				k.Targets = append(k.Targets, [2]string{strings.ToLower(parent), strings.ToLower(unquoted(target[0]))})
+			}
 		}
 		if c := t.Column(unquoted(item[0])); c != nil {
 			sources[c.Name] = listAfter("GENERATED")

@@ -10,6 +10,9 @@ import (
 // postgresConstraints is what [postgresConstraintsSQL] gives.
 type postgresConstraints struct {
 	Child, Defers, DefersOwn bool
+	// These are about functions that could read other rows: whether a check calls one, and the columns whose default does.
+	Queries  bool
+	Computed []string
 	// Uses has the columns that something looks at. One without a name stands for them all.
 	Uses []struct {
 		Column string
@@ -23,6 +26,11 @@ const postgresConstraintsSQL = `json_build_object(
 	'Child', EXISTS (SELECT FROM pg_inherits h WHERE h.inhrelid = c.oid),
 	'Defers', EXISTS (SELECT FROM pg_trigger g WHERE g.tginitdeferred),
 	'DefersOwn', EXISTS (SELECT FROM pg_trigger g WHERE g.tgrelid = ANY (family) AND g.tgdeferrable AND NOT g.tgisinternal),
+	'Queries', EXISTS (SELECT FROM pg_constraint k WHERE k.contype = 'c'
+		AND (k.conrelid = ANY (family) OR k.contypid IN (SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = c.oid))
+		AND EXISTS (` + postgresCalls + ` d.classid = 'pg_constraint'::regclass AND d.objid = k.oid)),
+	'Computed', ARRAY(SELECT a.attname FROM pg_attrdef e JOIN pg_attribute a ON a.attrelid = e.adrelid AND a.attnum = e.adnum WHERE e.adrelid = c.oid
+		AND EXISTS (` + postgresCalls + ` d.classid = 'pg_attrdef'::regclass AND d.objid = e.oid) ORDER BY 1),
 	'Uses', ARRAY(SELECT DISTINCT jsonb_build_object('Column', a.attname, 'Kind', u.kind, 'Other', u.other) FROM (
 			SELECT k.conrelid, unnest(CASE WHEN k.convalidated OR k.contype = 'f' THEN k.conkey ELSE '{0}' END)::int, k.contype::text,
 				(SELECT o.relname::text FROM pg_class o WHERE o.oid = k.confrelid)
@@ -37,6 +45,10 @@ const postgresConstraintsSQL = `json_build_object(
 			UNION ALL SELECT c.oid, g.attnum, 'c', NULL FROM pg_attribute g JOIN pg_type t ON t.oid = g.atttypid AND t.typtype = 'd' WHERE g.attrelid = c.oid
 		) u (rel, number, kind, other) LEFT JOIN pg_attribute a ON a.attrelid = u.rel AND a.attnum = u.number))`
 
+// postgresCalls, with a test of d after it, finds the functions that an object calls, apart from those in C and those that promise to be immutable.
+const postgresCalls = `SELECT FROM pg_depend d JOIN pg_proc p ON p.oid = d.refobjid AND d.refclassid = 'pg_proc'::regclass
+	JOIN pg_language l ON l.oid = p.prolang WHERE p.provolatile <> 'i' AND l.lanname NOT IN ('c', 'internal') AND`
+
 // postgresConstant matches a default that is a number.
 var postgresConstant = regexp.MustCompile(`^'?(-?\d+(?:\.\d+)?)'?(?:::(?:smallint|integer|bigint|numeric))?$`)
 
@@ -47,10 +59,11 @@ func (found postgresConstraints) describe(t *shape.Table) {
 	case found.Defers:
 		t.Deferral = shape.Testable
 	}
-	if found.Child || t.View { // its rows have another name too
+	if found.Child || t.View || found.Queries {
 		return
 	}
 	k := shape.NewConstraints()
+	k.Computed = found.Computed
 	for _, c := range t.Columns {
 		if m := postgresConstant.FindStringSubmatch(c.Default); m != nil {
 			k.Constants[c.Name] = m[1]

@@ -8,13 +8,17 @@ type Constraints struct {
 	Linked map[string]bool
 	// Refers has, for each column of a foreign key, the names of the tables that it refers to.
 	Refers map[string][]string
+	// Targets has the tables and columns that those refer to, in lower case, where they need not be unique.
+	Targets [][2]string
+	// Computed has the columns whose default calls a function that may read other rows.
+	Computed []string
 	// Constants has the defaults that are plain numbers.
 	Constants map[string]string
 }
 
 // NewConstraints returns those of a table that has none.
 func NewConstraints() *Constraints {
-	return &Constraints{map[string]bool{}, map[string]bool{}, map[string][]string{}, map[string]string{}}
+	return &Constraints{Checked: map[string]bool{}, Linked: map[string]bool{}, Refers: map[string][]string{}, Constants: map[string]string{}}
 }
 
 // Deferral says what may be left until a transaction commits.

@@ -50,7 +50,7 @@ type Table struct {
 	// Namesakes is set if, with other session settings, the name could mean another table.
 	Namesakes bool
 
-	// Constraints is nil unless they are known, and the table's rows go by no other name.
+	// Constraints is nil unless they are known and look at no other table, and the table's rows go by no other name.
 	Constraints *Constraints
 	Deferral    Deferral
 

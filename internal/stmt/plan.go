@@ -26,6 +26,8 @@ type Plan struct {
 	Wide *Plan
 	// Inserted is set if keys are the values that an insert was given.
 	Inserted bool
+	// Born is set for the insert of an upsert, whose key is to find one row afterwards.
+	Born bool
 	// Claims, if set, is a column that the account may update. An insert then locks a duplicate for that.
 	Claims string
 	// Dry is set while a statement is built only to find its errors.

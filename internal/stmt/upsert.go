@@ -12,7 +12,7 @@ import (
 // A column without an Initial value takes the one value that the scope allows it, or else its
 // default. Failing that it gets 0 if p adds to it, and what p sets it to if it cannot be NULL.
 func (p *Plan) Birth(row RowID) *Plan {
-	n := &Plan{Table: p.Table, Dialect: p.Dialect, Shape: p.Shape, Sure: p.Sure, Account: p.Account, Alone: p.Alone, Subject: p.Subject, inserts: true}
+	n := &Plan{Table: p.Table, Dialect: p.Dialect, Shape: p.Shape, Sure: p.Sure, Account: p.Account, Alone: p.Alone, Subject: p.Subject, Born: true, inserts: true}
 	set := func(name, column string, role Role, v any) {
 		if n.Err == nil {
 			n.Err = n.add(&Spec{Name: name, Kind: KindSet, Column: column, Role: role, Value: v})

@@ -32,7 +32,7 @@ func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
 	in := &insertion{Op: *o, effects: p.Effects(shape.Insert)}
 	in.plan = p
 	in.Row = keyOf(p, p.Key, 0)
-	in.sole = in.Row.Values != nil && needsSoleCheck(p)
+	in.sole = in.Row.Values != nil && (needsSoleCheck(p) || p.Born && !p.Unique())
 	// ON CONFLICT is an error on a table with a rule or a deferrable constraint.
 	in.quiet = p.Dialect.OnConflict && !p.Shape.NoReturning && !p.Shape.Blind && p.Shape.Unseen == 0 &&
 		(p.Effects(shape.Insert)|p.Effects(shape.Update))&(shape.Rewrites|shape.Replaces) == 0 &&

@@ -21,8 +21,9 @@ func Upsert(p *stmt.Plan, key any) *Op {
 // upsert looks for the row first, which spares one that exists the insert's triggers and a number of its sequence.
 // Where a look for a missing row would lock the gap that others insert into, the insert comes first.
 func (o *Op) upsert(ctx context.Context, h *conn.Handle) error {
-	if !h.LocksGaps() {
-		if err := o.writeRow(ctx, h); errs.KindOf(err) != errs.Missing {
+	insertFirst := h.LocksGaps() && o.plan.Unique() && !o.Made
+	if !insertFirst {
+		if err := o.writeRow(ctx, h); o.Made || errs.KindOf(err) != errs.Missing {
 			return err
 		}
 	}
@@ -31,7 +32,7 @@ func (o *Op) upsert(ctx context.Context, h *conn.Handle) error {
 		for n := 0; n == 0 || n < tries && errs.KindOf(made) == errs.Exists; n++ {
 			made = o.Create(ctx, tx)
 			// The values for a new row may be wrong, and not be needed.
-			unneeded := h.LocksGaps() && tx.Err() == nil && ctx.Err() == nil && !dialect.CanPass(made)
+			unneeded := insertFirst && tx.Err() == nil && ctx.Err() == nil && !dialect.CanPass(made)
 			if made != nil && errs.KindOf(made) != errs.Exists && !unneeded {
 				return made
 			}

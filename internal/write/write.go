@@ -58,6 +58,10 @@ type Op struct {
 	Vanished bool
 	// Creates is set for an [Upsert].
 	Creates bool
+	// Made is set once [Op.Create] has made its row.
+	Made bool
+	// Doubted is set once it has failed, and had its table looked at again for that.
+	Doubted bool
 	// Recorded, if set, runs an Op like this one together with writes of a mechanism's own. See [Op.Step].
 	Recorded func(ctx context.Context, tx *conn.Handle, o *Op) error
 
