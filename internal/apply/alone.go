@@ -127,7 +127,7 @@ func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, 
 		case r.tx == nil || h.Err() != nil || locked && !r.judged && !r.hoped || errors.Is(err, catalog.ErrMoved) && !locked:
 			return err
 		case err != nil && ctx.Err() != nil && !errs.IsUnknown(err) && !errs.Has[failure](err): // a shortcut's error is no verdict
-			return errs.Wrap("apply", conn.Cancelled(ctx))
+			return conn.Cancelled(ctx)
 		case again:
 			m = next
 		case !locked && !dialect.CanPass(err) && ctx.Err() == nil:

@@ -45,7 +45,7 @@ func (l List) chain(ctx context.Context, h *conn.Handle, out *conn.Outcome) (don
 	if h.Pool() != nil && !h.Awaited(ctx) {
 		place, err := conn.Part[rowQueue](h.Pool().State()).Enter(ctx, nameOf(update.Plan(), update.Row), keyqueue.Options{Slots: 2, Patience: patience})
 		if err != nil {
-			return true, errs.Wrap("apply", err)
+			return true, err
 		}
 		defer place.Leave()
 	}
@@ -58,7 +58,7 @@ func (l List) chain(ctx context.Context, h *conn.Handle, out *conn.Outcome) (don
 	})
 	switch {
 	case err != nil:
-		return errs.IsUnknown(err) || dialect.CanPass(err), errs.Wrap("apply", err)
+		return errs.IsUnknown(err) || dialect.CanPass(err), err
 	case res.Rows > 1: // its index has just been dropped
 		return true, errs.Unknown(update.Row.Wrap(write.ErrNotUnique))
 	case res.Rows == 1:

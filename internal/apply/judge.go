@@ -14,6 +14,8 @@ type entry struct {
 	step   *step      // nil for the insert of an upsert's row
 	insert *stmt.Plan // nil for an update
 	state  *state
+	// proof, for the insert of an upsert's row, finds that row if it has the defaults that the book has assumed.
+	proof func() order
 
 	changes []change
 	quiet   bool // the server is sure to take the update, and nothing looks at what it leaves
@@ -86,12 +88,18 @@ func (h *hearing) create(c *call, s *step) bool {
 		return false
 	}
 	r.state = &state{sheet: r.sheet, key: s.id.Values, text: s.name.text, cells: make([]cell, len(r.sheet.columns))}
+	p.Zoned = r.sheet.plan.Zoned // or else no read has shown that the row is missing
+	var assumed []*stmt.Spec
 	for _, column := range r.sheet.columns {
-		if constant, ok := p.Shape.Constraints.Constants[column.Name]; ok && formOf(column) == numeric {
-			v, _ := stored(column, constant)
+		constant, ok := p.Shape.Constraints.Constants[column.Name]
+		switch v, sure := stored(column, constant); {
+		case p.Change(column.Name) != nil || p.Dialect.SameColumn(column.Name, p.Version):
+		case ok && sure && v.form == numeric:
 			r.state.set(column, v)
-		} else if !column.HasDefault && !column.Generated && column.Nullable {
+			assumed = append(assumed, &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.Equal, Column: column.Name, Value: constant})
+		case !column.HasDefault && !column.Generated && column.Nullable:
 			r.state.set(column, cell{form: null})
+			assumed = append(assumed, &stmt.Spec{Kind: stmt.KindGuard, Op: stmt.IsNull, Column: column.Name})
 		}
 	}
 	for _, set := range p.Sets() {
@@ -103,7 +111,11 @@ func (h *hearing) create(c *call, s *step) bool {
 		v, _ := stored(column, set.Value)
 		r.state.set(column, v)
 	}
-	h.entries, h.undo = append(h.entries, entry{insert: p}), append(h.undo, func() { r.state = nil })
+	e := entry{insert: p}
+	if len(assumed) > 0 {
+		e.proof = func() order { return proofOrder(r.sheet.plan, s.id, assumed) }
+	}
+	h.entries, h.undo = append(h.entries, e), append(h.undo, func() { r.state = nil })
 	return true
 }
 

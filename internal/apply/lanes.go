@@ -19,6 +19,17 @@ type lane struct {
 	stepwise bool
 	// row, if set, is held by others from time to time. All of the lane's calls name it, and its groups wait for it.
 	row rowName
+	// suspect is set for calls whose group has stalled, and that have found no seat to wait in. Each is
+	// a group of its own, which gives up soon.
+	suspect bool
+}
+
+// weight returns the weight of any call in l, or 0 if each has its own.
+func (l lane) weight() int {
+	if l.suspect {
+		return groupWeight
+	}
+	return 0
 }
 
 // lanes is this package's part of a pool's state.
@@ -67,7 +78,7 @@ type bench uint8
 
 const (
 	runners bench = iota // groups that wait for no row
-	waiters              // groups that wait for one, and calls that run alone
+	waiters              // groups that wait for one, and calls that may wait alone
 )
 
 // room is how many connections each bench has. One is left for the user's own statements, if the pool has three.

@@ -143,7 +143,7 @@ func listed(err error, first int) error {
 	if f, ok := errors.AsType[failure](err); ok {
 		return OpError(f.at-first, f.err)
 	}
-	return err
+	return errs.Wrap("apply", err)
 }
 
 // single returns err as the caller of one write gets it.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
@@ -16,7 +17,7 @@ func (g *runner) lock(ctx context.Context) error {
 	r, d := g.round, g.round.tx.Dialect()
 	var bound []conn.Statement
 	if d.BoundWaits != "" {
-		bound = []conn.Statement{{Query: stmt.New(d).Fill(d.BoundWaits, "", strconv.FormatInt(waitLimit.Milliseconds(), 10)).Query()}}
+		bound = []conn.Statement{{Query: stmt.New(d).Fill(d.BoundWaits, "", strconv.FormatInt(r.waitLimit.Milliseconds(), 10)).Query()}}
 	}
 	if name := g.batch.Key.row; name == (rowName{}) || len(r.calls) == 0 {
 		r.ahead = bound
@@ -66,7 +67,7 @@ func (g *runner) probe(ctx context.Context) error {
 		}
 		for i, claim := range claimed[c] {
 			if claim.seen && i == 0 && c.keyed {
-				c.dismiss = errRepeat
+				c.dismiss = group.ErrEjected
 			}
 			if claim.seen || claim.claimed {
 				c.doubtful = true

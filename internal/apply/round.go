@@ -26,8 +26,9 @@ type round struct {
 	calls []*call
 	book  book
 	// shared is set if the calls are a group's. Its waits are then bounded, and one call's failure is not the round's.
-	shared bool
-	owned  bool // it ends with a COMMIT
+	shared    bool
+	waitLimit time.Duration
+	owned     bool // it ends with a COMMIT
 
 	ahead    []conn.Statement // these go with the next statements
 	judged   bool             // the book's statements may have been sent
@@ -38,9 +39,13 @@ type round struct {
 	refusals bool // the server has refused a call of the tail
 }
 
-// waitLimit is how long a group waits for a lock that it could not foresee. It is under
-// PostgreSQL's deadlock_timeout, so that the group gives way before another transaction has to.
-const waitLimit = 700 * time.Millisecond
+const (
+	// groupWait is how long a group waits for a lock that it could not foresee. It is under
+	// PostgreSQL's deadlock_timeout, so that the group gives way before another transaction has to.
+	groupWait = 700 * time.Millisecond
+	// suspectWait is the same for a call that is tried by itself.
+	suspectWait = 100 * time.Millisecond
+)
 
 var (
 	// errNothing rolls back a round in which no call has passed, which spares it a wait for the disk.
@@ -152,7 +157,7 @@ func (r *round) bounded(ctx context.Context, n int, fn func(context.Context) err
 	if r.watched() {
 		const each = 20 * time.Millisecond
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, waitLimit+time.Duration(n)*each)
+		ctx, cancel = context.WithTimeout(ctx, r.waitLimit+time.Duration(n)*each)
 		defer cancel()
 	}
 	err := fn(ctx)

@@ -29,13 +29,13 @@ type runner struct {
 
 // run runs a batch, once it is its turn and it has a seat.
 func (l *lanes) run(h *conn.Handle, b *group.Batch[lane, *call]) {
-	g := &runner{lanes: l, batch: b}
+	g := &runner{lanes: l, batch: b, gathered: b.Key.suspect}
 	l.size.Store(int64(h.Size()) + 1)
 	room, waits := l.room(h), b.Key.row != rowName{}
 	o := keyqueue.Options{}
 	if b.Key.stepwise {
 		o.Slots = room.runners
-	} else if !waits && h.Dialect().RowLocks {
+	} else if !waits && !b.Key.suspect && h.Dialect().RowLocks {
 		o.Patience = patience
 	}
 	turn, _ := l.turns.Enter(context.Background(), b.Key, o) // which has no way to fail
@@ -80,11 +80,15 @@ const groupAttempts = 5
 // play plays rounds until one has a result, or no other could do better.
 func (g *runner) play(ctx context.Context, h *conn.Handle) error {
 	m := manner{judging: true, hoping: !g.refused.lasts(), probing: g.repeated.lasts()}
+	waitLimit := groupWait
+	if g.batch.Key.suspect {
+		waitLimit = suspectWait
+	}
 	for {
 		g.round = &round{manner: m}
 		err := conn.InBatches(ctx, h, txOptions(h, groupAttempts, nil), func(ctx context.Context, tx *conn.Handle) error {
 			g.recall()
-			g.round, g.committing = &round{manner: m, tx: tx, shared: true, owned: true}, false
+			g.round, g.committing = &round{manner: m, tx: tx, shared: true, waitLimit: waitLimit, owned: true}, false
 			err := g.transact(ctx)
 			g.committing = err == nil
 			return err
@@ -94,7 +98,8 @@ func (g *runner) play(ctx context.Context, h *conn.Handle) error {
 		}
 		g.committing = false
 		g.recall()
-		g.dismiss(func(c *call) bool { return errors.Is(c.dismiss, group.ErrEjected) })
+		g.round.stalled = g.round.stalled || gaveUp(err)
+		g.dismiss(func(c *call) bool { return c.dismiss != nil && !errors.Is(c.dismiss, errAgain) })
 		next, again := g.round.retreat(ctx, err)
 		switch {
 		case errors.Is(err, errCulprit) && !g.round.stalled && ctx.Err() == nil && len(g.members) > 0:
@@ -181,11 +186,11 @@ func (g *runner) finish(err error) {
 			m.Finish(nil)
 		case errs.IsUnknown(err) && c.verdict == nil:
 			m.Finish(err)
-		case g.waitErr != nil:
+		case g.waitErr != nil && !c.keyed:
 			m.Finish(g.waitErr)
 		default: // a refusal may rest on writes that were not committed
 			m.Recall()
-			m.Finish(group.ErrEjected)
+			m.Finish(g.round.dismissal())
 		}
 	}
 }

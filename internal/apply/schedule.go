@@ -20,7 +20,8 @@ type schedule struct {
 // insertion is the rows of one INSERT.
 type insertion struct {
 	plans []*stmt.Plan
-	own   *step // set if it is for one row whose columns are returned
+	own   *step        // set if it is for one row whose columns are returned
+	proof func() order // of one of its rows, which all have the same defaults
 }
 
 // update is the entry that has taken in those that follow it.
@@ -62,6 +63,9 @@ func (s *schedule) insert(e *entry, from int) int {
 	at := from + slices.IndexFunc(s.inserts[from:], func(in *insertion) bool { return in.takes(p) })
 	if at < from {
 		at, s.inserts = len(s.inserts), append(s.inserts, new(insertion))
+	}
+	if e.proof != nil {
+		s.inserts[at].proof = e.proof
 	}
 	if s.inserts[at].plans = append(s.inserts[at].plans, p); refersTo(p, p) {
 		return at + 1
@@ -151,7 +155,20 @@ func (in *insertion) orders() (list []order) {
 	for plans := range slices.Chunk(in.plans, n) {
 		list = append(list, writeOrder(p, stmt.InsertMany(plans), len(plans), len(plans)))
 	}
+	if in.proof != nil {
+		list = append(list, in.proof())
+	}
 	return list
+}
+
+// proofOrder finds a row that has just been inserted, if it passes guards.
+func proofOrder(p *stmt.Plan, row stmt.RowID, guards []*stmt.Spec) order {
+	selection, certain := "SELECT 1", p.Dialect.WritesInWith
+	if certain {
+		selection += " / count(*)"
+	}
+	q := p.Where(p.From(p.New().SQL(selection)), row, guards).SQL(stmt.ReadLock(p.Dialect)).Query()
+	return order{Statement: conn.Statement{Query: q, Each: conn.Into(new(int64))}, least: 1, most: 1, certain: certain}
 }
 
 func writeOrder(p *stmt.Plan, q stmt.Query, least, most int) order {

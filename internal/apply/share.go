@@ -1,10 +1,9 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/catalog"
@@ -24,8 +23,8 @@ type request struct {
 
 // These are the ways in which a group sends a call on, having done nothing for it, besides [group.ErrEjected].
 var (
-	errAgain  = errors.New("rowlatch: the call is to join another group")
-	errRepeat = errors.New("rowlatch: the call's key is taken")
+	errAgain   = errors.New("rowlatch: the call is to join another group")
+	errStalled = errors.New("rowlatch: the call's group has had to wait, perhaps because of it")
 )
 
 // held says that another transaction holds a row of the call.
@@ -40,6 +39,9 @@ func (d departure) Unwrap() error { return d.error }
 
 // maxMoves is how often a call may find one of its rows held, before it waits for them all by itself.
 const maxMoves = 3
+
+// repeatWait is how long a call that may be a repeat waits for a row, before its key is looked up.
+const repeatWait = 250 * time.Millisecond
 
 // share runs a request in a group, or else calls alone. It sets out.Group.
 func share(ctx context.Context, h *conn.Handle, req request, out *conn.Outcome, alone func() error) error {
@@ -58,10 +60,18 @@ func share(ctx context.Context, h *conn.Handle, req request, out *conn.Outcome, 
 	if c == nil {
 		return alone()
 	}
-	for key, moves := l.route(c, main), 0; ; {
-		m, opened := l.groups.Submit(ctx, key, weight, c)
+	key, moves, seatWait, probed := l.route(c, main), 0, time.Duration(0), !req.keyed
+	for {
+		m, opened := l.groups.Submit(ctx, key, cmp.Or(key.weight(), weight), c)
 		if opened != nil {
 			go l.run(h, opened)
+		}
+		if !probed && key.row != (rowName{}) && m.WithdrawAfter(repeatWait) {
+			if c, main, weight = req.call(ctx, h); c == nil { // a runner may still be looking at the old one
+				return alone()
+			}
+			key, probed = main, true
+			continue
 		}
 		err := m.Wait()
 		to, moved := errors.AsType[held](err)
@@ -71,18 +81,19 @@ func share(ctx context.Context, h *conn.Handle, req request, out *conn.Outcome, 
 				return req.ops.resolved(c.verdict)
 			}
 			return undelivered(ctx, h, c.deliver())
-		case errors.Is(err, errRepeat):
+		case errors.Is(err, group.ErrEjected):
 			return alone()
-		case errors.Is(err, errAgain):
+		case errors.Is(err, errAgain) && !key.suspect:
 			key, moves = l.route(c, main), 0
-		case moved && moves < maxMoves:
-			key, moves = lane{account: main.account, row: to.row}, moves+1
-		case moved || errors.Is(err, group.ErrEjected):
-			if seat := l.sit(ctx, waiters, l.room(h).waiters, time.Second); seat != nil {
+		case moved && moves < maxMoves && !key.suspect:
+			key, moves, probed = lane{account: main.account, row: to.row}, moves+1, true
+		case moved || errors.Is(err, errStalled) || errors.Is(err, errAgain):
+			if seat := l.sit(ctx, waiters, l.room(h).waiters, seatWait); seat != nil {
 				defer seat.Leave()
 				return alone()
 			}
-			key, moves = main, 0 // others have the seats, and may be waiting for something else
+			// Those who have the seats may be waiting for something else, and this call for nothing.
+			key, seatWait = lane{account: main.account, suspect: true}, min(2*seatWait+patience, time.Second)
 		default:
 			return departure{err}
 		}
@@ -157,6 +168,6 @@ func shareable(h *conn.Handle, p *stmt.Plan) bool {
 	if t.View || t.Blind || t.Open || t.Engine != "" || t.Pin.Weak {
 		return false
 	}
-	return h.Sharing() == conn.ShareFreely || !t.Namesakes && !t.RowSecurity && t.Known(shape.Insert|shape.Update|shape.Delete, true) == 0 &&
-		!slices.ContainsFunc(t.Columns, func(c *shape.Column) bool { return strings.Contains(c.Default, "current_setting(") })
+	return h.Sharing() == conn.ShareFreely ||
+		!t.Namesakes && !t.RowSecurity && t.Effects(shape.Insert|shape.Update|shape.Delete, true) == 0 && t.Constraints != nil && !t.Constraints.Personal
 }

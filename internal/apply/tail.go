@@ -60,7 +60,7 @@ func (r *round) tail(ctx context.Context, calls []*call) error {
 			err = r.steps(ctx, c)
 			r.passed++
 		case r.stalled:
-			c.dismiss = group.ErrEjected
+			c.dismiss = errStalled
 		case i >= tailCalls && r.tx.Dialect().ErrorsAbort || time.Since(start) > tailTime:
 			c.dismiss = errAgain
 		default:
@@ -112,9 +112,8 @@ func (r *round) steps(ctx context.Context, c *call) error {
 		}
 	}
 	if r.shared && c.defers() {
-		if _, err := r.tx.RunAll(ctx, testDeferred); err != nil {
-			return group.ErrEjected // to meet that at a commit of its own
-		}
+		_, err := r.tx.RunAll(ctx, testDeferred)
+		return err // which is no failure of an op, so it is ejected to meet that at a commit of its own
 	}
 	return nil
 }
@@ -133,14 +132,22 @@ func (r *round) apart(ctx context.Context, c *call) error {
 	case conn.IsRetryable(err):
 		return err
 	case r.tx.Err() != nil || ctx.Err() != nil:
-		c.dismiss = group.ErrEjected
+		c.dismiss = r.dismissal()
 		return errCulprit
 	case errs.Has[failure](err) && (errs.KindOf(err) != 0 || rejected(err)):
 		c.verdict, r.refusals = err, true
 	default:
-		c.dismiss = group.ErrEjected
+		c.dismiss = r.dismissal()
 	}
 	return nil
+}
+
+// dismissal returns where a call goes that the round could not serve.
+func (r *round) dismissal() error {
+	if r.stalled {
+		return errStalled
+	}
+	return group.ErrEjected
 }
 
 // rejected reports whether err is the server's last word on a write, such as that of a constraint or a trigger.

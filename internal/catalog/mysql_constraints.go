@@ -26,6 +26,9 @@ func parseConstraints(t *shape.Table, definition string) *shape.Constraints {
 			return nil
 		}
 		mark(k.Checked, slices.Concat(listAfter("CHECK"), listAfter("PERIOD"), listAfter("GENERATED")))
+		if at := slices.IndexFunc(item, isList); item[0] == "KEY" && at > 0 && slices.ContainsFunc(items(item[at]), func(part []string) bool { return isList(part[0]) }) {
+			mark(k.Checked, listAfter("KEY")) // an index on an expression
+		}
 		mark(k.Linked, slices.Concat(listAfter("PRIMARY"), listAfter("UNIQUE"), listAfter("FOREIGN")))
 		if rest := item[slices.Index(item, "REFERENCES")+1:]; slices.Contains(item, "FOREIGN") && slices.IndexFunc(rest, isList) > 0 {
 			list := slices.IndexFunc(rest, isList)
@@ -39,6 +42,7 @@ func parseConstraints(t *shape.Table, definition string) *shape.Constraints {
 		}
 		if c := t.Column(unquoted(item[0])); c != nil {
 			sources[c.Name] = listAfter("GENERATED")
+			k.Personal = k.Personal || strings.Contains(literal.ReplaceAllString(strings.Join(item[1:], " "), ""), "@")
 			if at := slices.Index(item, "DEFAULT") + 1; at > 0 && at < len(item) && shape.IsNumeral(strings.Trim(item[at], "'")) {
 				k.Constants[c.Name] = strings.Trim(item[at], "'")
 			}

@@ -16,28 +16,29 @@ type postgresConstraints struct {
 	// Uses has the columns that something looks at. One without a name stands for them all.
 	Uses []struct {
 		Column string
-		Kind   string // c for a check, g for a generated column, u for an index, f for a foreign key
+		Kind   string // c for a check or an index on an expression, g for a generated column, u for an index, f for a foreign key
 		Other  string // the generated column, or the table that is referred to
 	}
 }
 
 // postgresConstraintsSQL is a part of [postgresQuery]. A check that is not validated can refuse any update.
+// The two numbered functions are current_setting.
 const postgresConstraintsSQL = `json_build_object(
 	'Child', EXISTS (SELECT FROM pg_inherits h WHERE h.inhrelid = c.oid),
 	'Defers', EXISTS (SELECT FROM pg_trigger g WHERE g.tginitdeferred),
 	'DefersOwn', EXISTS (SELECT FROM pg_trigger g WHERE g.tgrelid = ANY (family) AND g.tgdeferrable AND NOT g.tgisinternal),
 	'Queries', EXISTS (SELECT FROM pg_constraint k WHERE k.contype = 'c'
 		AND (k.conrelid = ANY (family) OR k.contypid IN (SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = c.oid))
-		AND EXISTS (` + postgresCalls + ` d.classid = 'pg_constraint'::regclass AND d.objid = k.oid)),
+		AND (k.conbin::text ~ ':funcid (2077|3294) ' OR EXISTS (` + postgresCalls + ` d.classid = 'pg_constraint'::regclass AND d.objid = k.oid))),
 	'Computed', ARRAY(SELECT a.attname FROM pg_attrdef e JOIN pg_attribute a ON a.attrelid = e.adrelid AND a.attnum = e.adnum WHERE e.adrelid = c.oid
 		AND EXISTS (` + postgresCalls + ` d.classid = 'pg_attrdef'::regclass AND d.objid = e.oid) ORDER BY 1),
 	'Uses', ARRAY(SELECT DISTINCT jsonb_build_object('Column', a.attname, 'Kind', u.kind, 'Other', u.other) FROM (
 			SELECT k.conrelid, unnest(CASE WHEN k.convalidated OR k.contype = 'f' THEN k.conkey ELSE '{0}' END)::int, k.contype::text,
 				(SELECT o.relname::text FROM pg_class o WHERE o.oid = k.confrelid)
 			FROM pg_constraint k WHERE k.conrelid = ANY (family) AND k.contype IN ('c', 'f')
-			UNION ALL SELECT i.indrelid, n, 'u', NULL FROM pg_index i, unnest(i.indkey::int2[]::int[] || ARRAY(SELECT d.refobjsubid FROM pg_depend d
+			UNION ALL SELECT i.indrelid, n, CASE WHEN i.indisunique OR i.indisexclusion THEN 'u' ELSE 'c' END, NULL FROM pg_index i, unnest(i.indkey::int2[]::int[] || ARRAY(SELECT d.refobjsubid FROM pg_depend d
 				WHERE d.classid = 'pg_class'::regclass AND d.objid = i.indexrelid AND d.refobjid = i.indrelid)) n
-			WHERE i.indrelid = ANY (family) AND (i.indisunique OR i.indisexclusion) AND n <> 0
+			WHERE i.indrelid = ANY (family) AND (i.indisunique OR i.indisexclusion OR i.indexprs IS NOT NULL) AND n <> 0
 			UNION ALL SELECT c.oid, d.refobjsubid, 'g', g.attname::text FROM pg_attribute g
 				JOIN pg_attrdef e ON e.adrelid = c.oid AND e.adnum = g.attnum
 				JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = e.oid AND d.refobjid = c.oid
@@ -52,6 +53,19 @@ const postgresCalls = `SELECT FROM pg_depend d JOIN pg_proc p ON p.oid = d.refob
 // postgresConstant matches a default that is a number.
 var postgresConstant = regexp.MustCompile(`^'?(-?\d+(?:\.\d+)?)'?(?:::(?:smallint|integer|bigint|numeric))?$`)
 
+var (
+	postgresCall = regexp.MustCompile(`([\w"]+)\(`)
+	// impersonal matches the functions that are usual in a default, and the types that take a size.
+	impersonal = regexp.MustCompile(`(?i)^(nextval|now|\w+_timestamp|localtimestamp|timezone|date_trunc|extract|random|md5|varying|char|character|numeric|timestamp|bit)$`)
+)
+
+// personal reports whether a default could rest on a setting of the session.
+func personal(expression string) bool {
+	return slices.ContainsFunc(postgresCall.FindAllStringSubmatch(expression, -1), func(m []string) bool {
+		return !impersonal.MatchString(m[1]) && !random.MatchString(m[0])
+	})
+}
+
 func (found postgresConstraints) describe(t *shape.Table) {
 	switch {
 	case found.DefersOwn:
@@ -65,6 +79,7 @@ func (found postgresConstraints) describe(t *shape.Table) {
 	k := shape.NewConstraints()
 	k.Computed = found.Computed
 	for _, c := range t.Columns {
+		k.Personal = k.Personal || personal(c.Default)
 		if m := postgresConstant.FindStringSubmatch(c.Default); m != nil {
 			k.Constants[c.Name] = m[1]
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/errs"
@@ -71,6 +72,24 @@ func (r *Request[K, T]) Leave() {
 	r.group.mu.Lock()
 	defer r.group.mu.Unlock()
 	r.leave()
+}
+
+// WithdrawAfter waits up to d for r's answer. It then gives r up if that has not been sent, and reports whether it did.
+func (r *Request[K, T]) WithdrawAfter(d time.Duration) bool {
+	select {
+	case <-r.answered:
+		return false
+	case <-r.ctx.Done():
+		return false
+	case <-time.After(d):
+	}
+	r.group.mu.Lock()
+	defer r.group.mu.Unlock()
+	unsent := r.phase == Queued || r.phase == Taken
+	if unsent {
+		r.leave()
+	}
+	return unsent
 }
 
 func (r *Request[K, T]) leave() {

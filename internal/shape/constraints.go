@@ -12,6 +12,8 @@ type Constraints struct {
 	Targets [][2]string
 	// Computed has the columns whose default calls a function that may read other rows.
 	Computed []string
+	// Personal is set if a default may rest on a setting or a variable of the session.
+	Personal bool
 	// Constants has the defaults that are plain numbers.
 	Constants map[string]string
 }

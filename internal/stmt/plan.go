@@ -101,7 +101,9 @@ func (p *Plan) add(s *Spec) error {
 	case KindReturning:
 		p.Returning = append(p.Returning, s)
 	case KindInitial:
-		p.Initial = append(p.Initial, s)
+		if p.Initial = append(p.Initial, s); len(p.Initial) > MaxChanges {
+			return fmt.Errorf("more than %d columns have an Initial", MaxChanges)
+		}
 	case KindOrder:
 		p.Order = append(p.Order, s)
 	case KindOption:

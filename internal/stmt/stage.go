@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/shape"
 )
@@ -19,13 +20,13 @@ func (p *Plan) Stage() (deliver func() error) {
 		}
 		own, dest := *s, reflect.ValueOf(s.Value).Elem()
 		p.Returning[i] = &own
-		if scanner, ok := s.Value.(sql.Scanner); ok && !dest.IsZero() && !shape.Flat(dest.Interface()) { // it may fill what it points to
+		if scanner, ok := s.Value.(sql.Scanner); ok && wraps(dest) {
 			held := new(held)
 			own.Value, deliveries = held, append(deliveries, func() error { return scanner.Scan(held.value) })
 			continue
 		}
 		aside := reflect.New(dest.Type())
-		if dest.Kind() == reflect.Struct && shape.Flat(dest.Interface()) { // a Scanner may have settings
+		if shape.Flat(dest.Interface()) && dest.Kind() != reflect.Interface { // a Scanner may have settings
 			aside.Elem().Set(dest)
 		}
 		own.Value, deliveries = aside.Interface(), append(deliveries, func() error { dest.Set(aside.Elem()); return nil })
@@ -38,6 +39,11 @@ func (p *Plan) Stage() (deliver func() error) {
 		}
 		return nil
 	}
+}
+
+// wraps reports whether a Scanner may fill what it points to. Those of pgx do not, and have scan plans of their own.
+func wraps(dest reflect.Value) bool {
+	return !dest.IsZero() && !shape.Flat(dest.Interface()) && !strings.Contains(dest.Type().PkgPath(), "/pgtype")
 }
 
 // held keeps a column for a Scanner.

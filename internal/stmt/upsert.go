@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 )
 
 // Birth returns the plan that inserts row, for an upsert p that has not found it.
@@ -22,11 +23,6 @@ func (p *Plan) Birth(row RowID) *Plan {
 		set("Key", p.Key[i], 0, v)
 	}
 	for _, s := range p.Initial {
-		if e, ok := s.Value.(Expr); ok && len(e.columns()) > 0 {
-			n.Err = fmt.Errorf("Initial(%s): Col does not apply to a new row", errs.Show(s.Column))
-		} else if p.IsKey(s.Column) {
-			n.Err = fmt.Errorf("Initial(%s): a new row has the key that it is given", errs.Show(s.Column))
-		}
 		set(s.Name, s.Column, 0, s.Value)
 	}
 	for _, s := range p.Scope {
@@ -47,6 +43,29 @@ func (p *Plan) Birth(row RowID) *Plan {
 	return n
 }
 
+// CheckInitial returns the error of the first Initial clause that no new row could have.
+func (p *Plan) CheckInitial() error {
+	b := &Builder{Dialect: p.Dialect, shape: p.Shape, dry: true}
+	for i, s := range p.Initial {
+		problem := ""
+		switch e, isExpr := s.Value.(Expr); {
+		case isExpr && len(e.columns()) > 0:
+			problem = "Col does not apply to a new row"
+		case p.IsKey(s.Column):
+			problem = "a new row has the key that it is given"
+		case p.Dialect.SameColumn(s.Column, p.Token):
+			problem = "the token column is set by fencedwrite"
+		case slices.ContainsFunc(p.Initial[:i], func(other *Spec) bool { return p.Dialect.SameColumn(other.Column, s.Column) }):
+			problem = "the column has two"
+		}
+		if problem != "" {
+			return fmt.Errorf("Initial(%s): %s", errs.Show(s.Column), problem)
+		}
+		b.Name(s.Column).value(b.column(s.Column), s.Value, shape.Store)
+	}
+	return b.err
+}
+
 // fixed returns the value that s [Spec.fixes].
 func (s *Spec) fixed() any {
 	if s.Op == In {
@@ -61,14 +80,20 @@ func (p *Plan) claim(b *Builder) {
 	b.SQL(" ON DUPLICATE KEY UPDATE ").Name(p.Claims).SQL(" = (SELECT NULL UNION ALL SELECT NULL)")
 }
 
-// Identity returns row with further columns in its key, where the scope gives each of those one value and the key is not unique alone.
+// Identity returns row with further columns in its key, if that is not unique alone: those to
+// which the scope gives one value, or just those of them that a unique index has.
 func (p *Plan) Identity(row RowID) RowID {
 	if len(p.Scope) == 0 || p.Shape.Identifies(p.IsKey) {
 		return row
 	}
+	fixing := func(column string) int {
+		return slices.IndexFunc(p.Scope, func(s *Spec) bool { return s.fixes() && p.Dialect.SameColumn(s.Column, column) })
+	}
+	index := slices.IndexFunc(p.Shape.Indexes, func(x shape.Index) bool {
+		return !x.Deferred && p.Shape.Covers(x, func(column string) bool { return p.IsKey(column) || fixing(column) >= 0 })
+	})
 	for _, c := range p.Shape.Columns {
-		i := slices.IndexFunc(p.Scope, func(s *Spec) bool { return s.fixes() && p.Dialect.SameColumn(s.Column, c.Name) })
-		if i >= 0 && !p.IsKey(c.Name) {
+		if i := fixing(c.Name); i >= 0 && !p.IsKey(c.Name) && (index < 0 || slices.Contains(p.Shape.Indexes[index].Columns, c.Name)) {
 			row.Columns, row.Values = append(slices.Clip(row.Columns), c.Name), append(slices.Clip(row.Values), p.Scope[i].fixed())
 		}
 	}

@@ -1,20 +1,24 @@
 package write
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // Upsert is [Update] for a row that is made first if it is missing.
 func Upsert(p *stmt.Plan, key any) *Op {
-	o := Update(p, key)
-	if o.Creates, o.attempt = true, (*Op).upsert; o.Err == nil {
-		o.Err = p.Wrap(p.Birth(o.Row).Err)
-	}
+	o := rowOp(p, key, shape.Update, func(o *Op) stmt.Query {
+		q := o.plan.Update(&o.Row)
+		q.Err = cmp.Or(q.Err, o.plan.CheckInitial())
+		return q
+	})
+	o.Creates, o.attempt = true, (*Op).upsert
 	return o
 }
 
