@@ -55,7 +55,7 @@ func (t Table) Update(ctx context.Context, db *DB, key any, clauses ...Clause) e
 // and at what [Set] gives it if it cannot be NULL. If the key belongs to a row outside
 // the scope, or another unique key is taken, the error is [ErrExists].
 //
-// Simultaneous first uses do not deadlock, with one exception on MySQL: when one that others
+// With a unique index on the key, simultaneous first uses do not deadlock, except on MySQL when one that others
 // are waiting for is rolled back. Outside a transaction that is retried, and in
 // one the error is reported by [IsRetryable].
 func (t Table) Upsert(ctx context.Context, db *DB, key any, clauses ...Clause) error {

@@ -44,7 +44,11 @@ func Apply[T any](ctx context.Context, db *rowlatch.DB, req Request, result T, o
 			if err := list.Announce(ctx, h); err != nil {
 				return err
 			}
-			earlier, err := e.acquire(ctx, h, conn.TxOptions{Isolation: e.isolation, Count: out}, func(ctx context.Context, tx *conn.Handle) error {
+			opts := apply.TxOptions(h, 0, out)
+			if e.isolation != sql.LevelDefault {
+				opts.Isolation, opts.ReadCommitted = e.isolation, false
+			}
+			earlier, err := e.acquire(ctx, h, opts, func(ctx context.Context, tx *conn.Handle) error {
 				if err := e.store(ctx, tx, encoded); err != nil { // before the rows are locked
 					return e.wrap(err)
 				}
@@ -59,7 +63,7 @@ func Apply[T any](ctx context.Context, db *rowlatch.DB, req Request, result T, o
 		if !h.IsGrouped() {
 			return alone()
 		}
-		// A group has the session's level, and may wait for a duplicate for most of a second.
+		// A group has the default level, and may wait for a duplicate for most of a second.
 		if out.Group = 1; e.isolation != sql.LevelDefault || e.wait < time.Second {
 			return alone()
 		}

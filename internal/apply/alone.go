@@ -108,7 +108,7 @@ func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, 
 	}
 	for {
 		r, locked := &round{manner: m}, false
-		err := begin(ctx, h, txOptions(h, 0, out), func(ctx context.Context, tx *conn.Handle) error {
+		err := begin(ctx, h, TxOptions(h, 0, out), func(ctx context.Context, tx *conn.Handle) error {
 			r, locked = &round{manner: m, tx: tx, owned: !h.InTx()}, !locking
 			if r.enter(c); locking {
 				if err := r.lockInOrder(ctx, c); err != nil {

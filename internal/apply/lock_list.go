@@ -32,6 +32,9 @@ func (r *round) lockInOrder(ctx context.Context, c *call) (err error) {
 			err = r.lockSheet(ctx, c, sheets[i], i == len(sheets)-1)
 		}
 	}
+	for _, s := range c.steps {
+		s.Found = s.Found || s.row != nil && s.row.state != nil
+	}
 	for _, s := range sheets { // an insert into the wrong table fails by itself
 		if err == nil && len(s.held) == 0 && !c.confirmed && c.upserts(s) == 0 {
 			err = catalog.Confirm(ctx, r.tx, s.plan)
@@ -84,7 +87,8 @@ func (r *round) lockSheet(ctx context.Context, c *call, s *sheet, last bool) err
 		// lesser evil only for an upsert that cannot be made early, and has others to keep in order with.
 		switch gap := r.tx.LocksGaps() && first.plan.Unique(); {
 		case gap && c.insertedBefore(at):
-		case gap && first.Creates && (early || final || len(order) == 1 && c.upserts(nil) == 1):
+		case gap && first.Creates && final:
+		case gap && first.Creates && (early || len(order) == 1 && c.upserts(nil) == 1) && !first.Glimpse(ctx, r.tx):
 		default:
 			lock()
 		}
@@ -120,7 +124,8 @@ func (r *round) createEarly(ctx context.Context, c *call, at int) (exists bool, 
 	if s.Made = err == nil; s.Made {
 		r.early = max(r.early, at)
 	}
-	return s.Made || errs.KindOf(err) == errs.Exists, nil
+	s.Found = errs.KindOf(err) == errs.Exists
+	return s.Made || s.Found, nil
 }
 
 // metEarlyRow reports whether err may be that of a step that has met the row of a later one.

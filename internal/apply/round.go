@@ -58,7 +58,7 @@ func (r *round) enter(calls ...*call) {
 	for _, c := range calls {
 		c.doubtful, c.verdict, c.dismiss = false, nil, nil
 		for _, s := range c.steps {
-			s.Made = false
+			s.Made, s.Found = false, false
 		}
 		r.book.enter(c, r.judging)
 	}
@@ -186,7 +186,7 @@ func (r *round) retreat(ctx context.Context, err error) (manner, bool) {
 	return m, m != r.manner
 }
 
-// txOptions has a transaction of our own lock no gaps. Elsewhere it keeps the session's level, on which others may rely.
-func txOptions(h *conn.Handle, attempts int, out *conn.Outcome) conn.TxOptions {
+// TxOptions has a transaction of our own lock no gaps. Elsewhere it keeps the session's level, on which others may rely.
+func TxOptions(h *conn.Handle, attempts int, out *conn.Outcome) conn.TxOptions {
 	return conn.TxOptions{ReadCommitted: h.Dialect().WritesPastSnapshot, Attempts: attempts, Count: out}
 }

@@ -86,7 +86,7 @@ func (g *runner) play(ctx context.Context, h *conn.Handle) error {
 	}
 	for {
 		g.round = &round{manner: m}
-		err := conn.InBatches(ctx, h, txOptions(h, groupAttempts, nil), func(ctx context.Context, tx *conn.Handle) error {
+		err := conn.InBatches(ctx, h, TxOptions(h, groupAttempts, nil), func(ctx context.Context, tx *conn.Handle) error {
 			g.recall()
 			g.round, g.committing = &round{manner: m, tx: tx, shared: true, waitLimit: waitLimit, owned: true}, false
 			err := g.transact(ctx)

@@ -122,7 +122,10 @@ func (req request) call(ctx context.Context, h *conn.Handle) (_ *call, main lane
 		if !ok || !o.Fits() || p.Ready() != nil || p.Shape.Deferral == shape.Untestable || !o.Sole() {
 			return nil, main, 0
 		}
-		c.add(o, p, row)
+		// Any other table that it reaches could be another tenant's.
+		if c.add(o, p, row); h.Sharing() == conn.ShareLocated && !c.steps[len(c.steps)-1].contained() {
+			return nil, main, 0
+		}
 		weight += 1 + size/unitBytes
 	}
 	main.account = account

@@ -35,13 +35,15 @@ func (p *Plan) WhereMany(b *Builder, keys [][]any) *Builder {
 		}
 	}
 	n := padded(len(keys))
-	if len(varied) == 1 {
+	// For a list of signed and unsigned values, MariaDB scans the table.
+	wide := func(i int) bool { c := p.Shape.Column(p.Key[i]); return c != nil && c.Unsigned && c.Size == 64 }
+	if len(varied) == 1 && (!wide(varied[0]) || !slices.ContainsFunc(keys, func(key []any) bool { return !Is[int64](Plain(key[varied[0]])) })) {
 		values := make([]any, n)
 		for i := range values {
 			values[i] = keys[min(i, len(keys)-1)][varied[0]]
 		}
 		b.SQL(and).among(p.Key[varied[0]], values, false) // for an array, PostgreSQL would plan each run anew
-	} else if len(varied) > 1 {
+	} else if len(varied) > 0 {
 		b.SQL(and + "(")
 		for i := range n {
 			for j, at := range varied {

@@ -3,6 +3,8 @@ package write
 import (
 	"cmp"
 	"context"
+	"slices"
+	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -25,14 +27,19 @@ func Upsert(p *stmt.Plan, key any) *Op {
 // upsert looks for the row first, which spares one that exists the insert's triggers and a number of its sequence.
 // Where a look for a missing row would lock the gap that others insert into, the insert comes first.
 func (o *Op) upsert(ctx context.Context, h *conn.Handle) error {
-	insertFirst := h.LocksGaps() && o.plan.Unique() && !o.Made
+	insertFirst := h.LocksGaps() && o.plan.Unique() && !o.Made && !o.Found && !o.Glimpse(ctx, h)
 	if !insertFirst {
 		if err := o.writeRow(ctx, h); o.Made || errs.KindOf(err) != errs.Missing {
 			return err
 		}
 	}
 	const tries = 3 // since the row that came first may be deleted
-	return o.together(ctx, h, func(ctx context.Context, tx *conn.Handle) (made error) {
+	if err := Undoable(o.plan); err != nil {
+		return err
+	}
+	// A transaction of our own locks no gaps, if that is not what keeps a second row with the key out.
+	opts := conn.TxOptions{Attempts: 1, ReadCommitted: h.Dialect().WritesPastSnapshot && o.plan.Unique()}
+	return conn.Privately(ctx, h, opts, func(ctx context.Context, tx *conn.Handle) (made error) {
 		for n := 0; n == 0 || n < tries && errs.KindOf(made) == errs.Exists; n++ {
 			made = o.Create(ctx, tx)
 			// The values for a new row may be wrong, and not be needed.
@@ -46,6 +53,25 @@ func (o *Op) upsert(ctx context.Context, h *conn.Handle) error {
 		}
 		return made
 	})
+}
+
+// Glimpse reports whether the row of o seems to exist, if its key is not the primary one. The insert of such
+// a duplicate would make InnoDB hold off all other inserts until the commit. A read in tx would lock a gap
+// or begin a snapshot, so another connection is asked, if there is one to spare. Either answer is safe.
+func (o *Op) Glimpse(ctx context.Context, tx *conn.Handle) bool {
+	p := o.plan.By(o.plan.Identity(o.Row).Columns)
+	if slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool { return x.Name == "PRIMARY" && p.Shape.Covers(x, p.IsKey) }) {
+		return false
+	}
+	pool := tx.Spare()
+	if pool == nil {
+		return false
+	}
+	const patience = 250 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	n, _ := count(ctx, pool, p, o.plan.Identity(o.Row), "") // without an answer, the insert goes first
+	return n > 0
 }
 
 // Create inserts the row of an [Upsert] as it is before the changes. A row that is in the way is

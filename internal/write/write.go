@@ -58,8 +58,8 @@ type Op struct {
 	Vanished bool
 	// Creates is set for an [Upsert].
 	Creates bool
-	// Made is set once [Op.Create] has made its row.
-	Made bool
+	// Made is set once [Op.Create] has made its row, and Found once the transaction has locked one that was there.
+	Made, Found bool
 	// Doubted is set once it has failed, and had its table looked at again for that.
 	Doubted bool
 	// Recorded, if set, runs an Op like this one together with writes of a mechanism's own. See [Op.Step].
