@@ -19,7 +19,11 @@ const racers = 12
 type contest func(t *testing.T, s shop, race func(...call) []error)
 
 func compete(t *testing.T, s shop, contests map[string]contest) {
-	instances := [2]shop{s, s.reopened(t)}
+	var opts []testdb.Option
+	if s.Dialect == rowlatch.SQLite { // its writers take turns, and a pool queues them faster than it does
+		opts = append(opts, testdb.Size(2))
+	}
+	instances := [2]shop{s.reopened(t, opts...), s.reopened(t, opts...)}
 	for name, contest := range contests {
 		for _, w := range ways {
 			t.Run(name+"/"+w.name, func(t *testing.T) {
