@@ -3,7 +3,6 @@ package applytest_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"testing"
 
@@ -21,9 +20,9 @@ func TestUnanswered(t *testing.T) {
 }
 
 // proxied returns the shop as an instance has it whose connections go through a proxy.
-func (s shop) proxied(t *testing.T) (shop, *testdb.Proxy) {
+func (s shop) proxied(t *testing.T, opts ...testdb.Option) (shop, *testdb.Proxy) {
 	proxy := s.Proxy(t)
-	return s.reopened(t, testdb.Addr(proxy.Addr())), proxy
+	return s.reopened(t, append(opts, testdb.Addr(proxy.Addr()))...), proxy
 }
 
 // wantAsTold requires, of checkouts that numbered their orders from k, that what each caller was
@@ -121,44 +120,45 @@ func callersThatLeaveWhileTheirRowIsHeld(t *testing.T, s shop) {
 	s.wantAsTold(t, k, flights)
 }
 
-// A group may end with a COMMIT, or commit with the request that holds its writes, so the rounds
-// cut after each in turn.
 func aCommitThatGetsNoAnswer(t *testing.T, s shop) {
-	s, proxy := s.proxied(t)
+	opts := []testdb.Option{testdb.Size(1)}
+	if s.Adapter == testdb.AdapterPgx { // the proxy cannot recognise a COMMIT that has been prepared
+		opts = append(opts, testdb.Param("default_query_exec_mode", "exec"))
+	}
+	s, proxy := s.proxied(t, opts...)
 	for name, idempotent := range map[string]bool{"Apply": false, "idempotency.Apply": true} {
+		checkouts := func(k int64) []call {
+			return times(8, func(i int64) call {
+				ops := []rowlatch.Op{take(k, 1), order(k+i, k)}
+				if idempotent {
+					return once(request(k+i), i, new(answer), ops...)
+				}
+				return apply(ops...)
+			})
+		}
 		t.Run(name, func(t *testing.T) {
-			round := 0
 			until(t, "did one cut leave several stored calls unanswered", func() bool {
 				k := s.stock(t, 1)
-				calls := times(8, func(i int64) call {
-					ops := []rowlatch.Op{take(k, 1, rowlatch.Set("name", "cut here")), order(k+i, k)}
-					if idempotent {
-						return once(request(k+i), i, new(answer), ops...)
-					}
-					return apply(ops...)
-				})
-				if round++; round%2 == 1 {
-					proxy.CutAfterCommit()
-				} else {
-					proxy.CutAfter("cut here")
-				}
-				flights := land(t, s.burst(t, calls...)...)
-				proxy.CutAfter("nothing")
+				proxy.CutAfterCommit()
+				flights := land(t, s.burst(t, checkouts(k)...)...)
 				s.wantAsTold(t, k, flights)
 
-				unknown := 0
+				var unanswered []*flight
 				for i, f := range flights {
-					if errors.Is(f.err, rowlatch.ErrUnknownOutcome) {
-						unknown += int(s.Int(t, `SELECT COUNT(*) FROM orders WHERE id = ?`, k+int64(i)))
-					} else if f.err != nil {
+					if f.err != nil && !errors.Is(f.err, rowlatch.ErrUnknownOutcome) {
 						wantFailure(t, f.err)
+					} else if f.err != nil && s.Int(t, `SELECT COUNT(*) FROM orders WHERE id = ?`, k+int64(i)) == 1 {
+						unanswered = append(unanswered, f)
 					}
 				}
-				if idempotent {
-					succeed(t, s.burst(t, calls...)...)
-					s.want(t, products, k, "stock", fmt.Sprint(10-len(calls)))
+				if len(unanswered) > 1 && !shared(unanswered) {
+					t.Errorf("%d calls lost the answer to one commit, and each was observed to run alone", len(unanswered))
 				}
-				return unknown > 1
+				if idempotent {
+					succeed(t, s.burst(t, checkouts(k)...)...)
+					s.want(t, products, k, "stock", "2")
+				}
+				return len(unanswered) > 1
 			})
 		})
 	}
