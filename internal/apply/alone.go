@@ -30,14 +30,16 @@ func (l List) attempt(ctx context.Context, h *conn.Handle, out *conn.Outcome, un
 	if len(l) == 0 {
 		return nil
 	}
-	// Any error could cost such a transaction, even one in looking for a table.
-	fragile := h.InTx() && h.Dialect().ErrorsAbort && !undone
+	// Any error could cost such a transaction, even one in looking for a table. So could a column that cannot be scanned.
+	fragile := h.InTx() && !undone && (h.Dialect().ErrorsAbort || len(l) == 1 && len(l[0].Plan().Returning) > 0)
 	if fragile && (len(l) == 1 || slices.ContainsFunc(l, func(o *write.Op) bool { return o.Plan().Shape == nil })) {
 		return h.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error { return l.attempt(ctx, tx, out, true) })
 	}
 	if len(l) == 1 {
 		deliver := l[0].Plan().Stage()
-		if err := l[0].On(l[0].Plan(), l[0].Row).Alone(ctx, h, out); err != nil {
+		o := l[0].On(l[0].Plan(), l[0].Row)
+		o.Enclosed = undone
+		if err := o.Alone(ctx, h, out); err != nil {
 			return blame(ctx, 0, err)
 		}
 		return undelivered(ctx, h, l[0].Plan().Wrap(deliver()))

@@ -176,7 +176,8 @@ func (e *entry) change(c *shape.Column, kind stmt.Kind, value any) {
 		}
 	}
 	e.state.set(c, after)
-	e.changes, e.quiet = append(e.changes, ch), e.quiet && sure && !e.step.plan.Shape.Constraints.Checked[c.Name]
+	watched := e.step.plan.Shape.Constraints.Checked[c.Name] || c.Touched || after.form == null // which one partition may forbid
+	e.changes, e.quiet = append(e.changes, ch), e.quiet && sure && !watched
 }
 
 // fill stores the value of c in dest, if both are plain integers.

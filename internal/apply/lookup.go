@@ -104,7 +104,7 @@ func (l Lookup) detach(ctx context.Context, h *conn.Handle) (*lookup, lookupKey)
 		if q.Err != nil || slices.ContainsFunc(q.Args, func(v any) bool { return !shape.Flat(v) && !stmt.Is[[]byte](v) }) {
 			return nil, lookupKey{}
 		}
-		key.scope = fmt.Sprintf("%s %#v", q.SQL, q.Args)
+		key.scope = fmt.Sprintf("%s %#v %[2]v", q.SQL, q.Args) // only the second form shows the offset of a time
 	}
 	return &lookup{Scan: group.Scan{Each: l.Each}, plan: p, key: row.Values, text: keyText(p, row)}, key
 }

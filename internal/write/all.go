@@ -45,7 +45,7 @@ func (o *Op) atOnce(ctx context.Context, h *conn.Handle) error {
 	case err != nil:
 		return p.Wrap(err)
 	case p.Limit > 0 && res.Rows > int64(p.Limit):
-		return p.Wrap(undone(ctx, h, res, ErrNotUnique))
+		return p.Wrap(o.undone(ctx, h, res, ErrNotUnique))
 	case res.Rows > 0:
 		return nil
 	}

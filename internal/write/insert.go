@@ -134,7 +134,7 @@ func (in *insertion) send(ctx context.Context, h *conn.Handle) (result, error) {
 	case p.Claims != "" && dialect.ManyRows.Has(err):
 	case dialect.Duplicate.Has(err) && (!h.InTx() || !p.Dialect.ErrorsAbort) && in.ownDuplicate(ctx, h, err):
 	case err != nil || res.Rows > 0:
-		return res, p.Wrap(undone(ctx, h, res.Result, err))
+		return res, p.Wrap(in.undone(ctx, h, res.Result, err))
 	default:
 		if err := catalog.Confirm(ctx, h, p); err != nil {
 			return res, err

@@ -167,7 +167,7 @@ func (o *Op) send(ctx context.Context, h *conn.Handle) (written bool, err error)
 	if err == nil && res.Rows > 1 { // its index has just been dropped
 		err = ErrNotUnique
 	}
-	return res.Rows > 0, o.Row.Wrap(undone(ctx, h, res, err))
+	return res.Rows > 0, o.Row.Wrap(o.undone(ctx, h, res, err))
 }
 
 // explain returns the error of the guard that refuses the row now, or nil.

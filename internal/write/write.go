@@ -60,6 +60,8 @@ type Op struct {
 	Creates bool
 	// Made is set once [Op.Create] has made its row, and Found once the transaction has locked one that was there.
 	Made, Found bool
+	// Enclosed is set if its caller rolls back to a savepoint, or further, after any error.
+	Enclosed bool
 	// Doubted is set once it has failed, and had its table looked at again for that.
 	Doubted bool
 	// Recorded, if set, runs an Op like this one together with writes of a mechanism's own. See [Op.Step].
@@ -180,8 +182,8 @@ func (o *Op) together(ctx context.Context, h *conn.Handle, fn conn.TxFunc) error
 }
 
 // undone keeps the promise that an error means no write, for one that arose after the server had written rows.
-func undone(ctx context.Context, h *conn.Handle, res conn.Result, err error) error {
-	if res.Rows == 0 || dialect.CodeOf(err) != (dialect.Code{}) || errs.IsUnknown(err) {
+func (o *Op) undone(ctx context.Context, h *conn.Handle, res conn.Result, err error) error {
+	if res.Rows == 0 || o.Enclosed || dialect.CodeOf(err) != (dialect.Code{}) || errs.IsUnknown(err) {
 		return err
 	}
 	return abortAfter(ctx, h, err)
