@@ -55,8 +55,8 @@ func byName[T any](q query, names []string, values []T, equal func(T, T) bool, p
 	return q.sql(" END")
 }
 
-func (q query) intByName(names []string, values []int64) query {
-	return byName(q, names, values, func(a, b int64) bool { return a == b }, query.int)
+func (q query) intByName(names []string, values []int64) {
+	byName(q, names, values, func(a, b int64) bool { return a == b }, query.int)
 }
 
 func (q query) bytesByName(names []string, values [][]byte) query {
