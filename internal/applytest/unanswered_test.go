@@ -155,7 +155,9 @@ func aCommitThatGetsNoAnswer(t *testing.T, s shop) {
 					t.Errorf("%d calls lost the answer to one commit, and each was observed to run alone", len(unanswered))
 				}
 				if idempotent {
-					succeed(t, s.burst(t, checkouts(k)...)...)
+					testdb.Eventually(t, "the repeats to succeed", func() bool { // one may meet the cut connection
+						return errors.Join(errorsOf(land(t, s.burst(t, checkouts(k)...)...))...) == nil
+					})
 					s.want(t, products, k, "stock", "2")
 				}
 				return len(unanswered) > 1
