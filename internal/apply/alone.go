@@ -147,9 +147,7 @@ func (l List) needsLocks(h *conn.Handle) bool {
 	if !d.RowLocks || first < 0 {
 		return false
 	}
-	// An insert can take a shared lock on the row that it refers to, which only PostgreSQL's updates pass.
-	passes := d.Locks[l[first].Lock()] != d.Locks[dialect.LockDelete]
-	return first > 0 && !passes || slices.ContainsFunc(l[first+1:], names)
+	return first > 0 && !passesForeignKeys(d, l[first].Lock()) || slices.ContainsFunc(l[first+1:], names)
 }
 
 // suitsBook reports whether the book is to judge c alone. In a caller's transaction,

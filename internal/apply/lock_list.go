@@ -29,7 +29,7 @@ func (r *round) lockInOrder(ctx context.Context, c *call) (err error) {
 		err = r.read(ctx, sheets, waitFor, func(*row) bool { return true })
 	} else {
 		for i := 0; i < len(sheets) && err == nil; i++ {
-			err = r.lockSheet(ctx, c, sheets[i], i == len(sheets)-1)
+			err = r.lockSheet(ctx, c, sheets[i], sheets[i+1:])
 		}
 	}
 	for _, s := range c.steps {
@@ -53,8 +53,8 @@ func (c *call) upserts(s *sheet) (n int) {
 	return n
 }
 
-// lockSheet locks the rows of s in turn. last is set if no other sheet follows.
-func (r *round) lockSheet(ctx context.Context, c *call, s *sheet, last bool) error {
+// lockSheet locks the rows of s in turn. later has the sheets that follow.
+func (r *round) lockSheet(ctx context.Context, c *call, s *sheet, later book) error {
 	ids := make([]stmt.RowID, len(s.rows))
 	for i, each := range s.rows {
 		ids[i] = each.id
@@ -76,8 +76,8 @@ func (r *round) lockSheet(ctx context.Context, c *call, s *sheet, last bool) err
 		at := slices.IndexFunc(c.steps, func(x step) bool {
 			return slices.ContainsFunc(alike, func(i int) bool { return unsorted[i] == x.row })
 		})
-		first, final := &c.steps[at], last && n == len(order)-1
-		early := first.Creates && !final && !r.inTurn && c.mayCreateEarly(at)
+		first, final := &c.steps[at], len(later) == 0 && n == len(order)-1 && !c.referredTo(at)
+		early := first.Creates && !final && !r.inTurn && c.mayCreateEarly(at) && !first.wouldShare(later)
 		lock := func() {
 			for _, i := range alike {
 				due[unsorted[i]] = true
@@ -88,7 +88,8 @@ func (r *round) lockSheet(ctx context.Context, c *call, s *sheet, last bool) err
 		switch gap := r.tx.LocksGaps() && first.plan.Unique(); {
 		case gap && c.insertedBefore(at):
 		case gap && first.Creates && final:
-		case gap && first.Creates && (early || len(order) == 1 && c.upserts(nil) == 1) && !first.Glimpse(ctx, r.tx):
+		case gap && first.Creates && early && (first.Primary() || !first.Glimpse(ctx, r.tx)):
+		case gap && first.Creates && !early && len(order) == 1 && c.upserts(nil) == 1 && !c.referredTo(at) && !first.Glimpse(ctx, r.tx):
 		default:
 			lock()
 		}
@@ -99,9 +100,10 @@ func (r *round) lockSheet(ctx context.Context, c *call, s *sheet, last bool) err
 			return err
 		}
 		if first.row.state == nil {
-			if exists, err := r.createEarly(ctx, c, at); err != nil {
+			if err := r.createEarly(ctx, c, at); err != nil {
 				return err
-			} else if exists && (r.judging || !first.Made && !r.tx.LocksGaps()) {
+			}
+			if r.judging || !first.Made && (!first.Found || !r.tx.LocksGaps()) { // the insert has not read it, or not locked it
 				lock()
 			}
 		}
@@ -109,9 +111,9 @@ func (r *round) lockSheet(ctx context.Context, c *call, s *sheet, last bool) err
 	return flush()
 }
 
-// createEarly makes the row of a step ahead of its turn, and reports whether there may now be
-// such a row. If the server rejects that, the step meets the error in its turn.
-func (r *round) createEarly(ctx context.Context, c *call, at int) (exists bool, err error) {
+// createEarly makes the row of a step ahead of its turn.
+// If the server rejects that, the step meets the error in its turn.
+func (r *round) createEarly(ctx context.Context, c *call, at int) (err error) {
 	s := &c.steps[at]
 	if r.tx.Dialect().ErrorsAbort {
 		err = r.tx.Transact(ctx, conn.TxOptions{}, s.Create)
@@ -119,19 +121,35 @@ func (r *round) createEarly(ctx context.Context, c *call, at int) (exists bool, 
 		err = s.Create(ctx, r.tx)
 	}
 	if r.tx.Err() != nil || ctx.Err() != nil || dialect.CanPass(err) || errors.Is(err, catalog.ErrMoved) {
-		return false, cmp.Or(err, r.tx.Err(), ctx.Err())
+		return cmp.Or(err, r.tx.Err(), ctx.Err())
 	}
 	if s.Made = err == nil; s.Made {
 		r.early = max(r.early, at)
 	}
 	s.Found = errs.KindOf(err) == errs.Exists
-	return s.Made || s.Found, nil
+	return nil
 }
 
 // metEarlyRow reports whether err may be that of a step that has met the row of a later one.
 func (r *round) metEarlyRow(err error) bool {
 	f, ok := errors.AsType[failure](err)
 	return ok && f.at < r.early && (errs.KindOf(err) == 0 || errs.KindOf(err) == errs.Exists)
+}
+
+// referredTo reports whether an earlier step may take a shared lock on the row of the step at, through a foreign key.
+func (c *call) referredTo(at int) bool {
+	return slices.ContainsFunc(c.steps[:at], func(x step) bool { return x.wouldShare(book{c.steps[at].row.sheet}) })
+}
+
+// wouldShare reports whether s may take a shared lock in one of sheets, which holds off an update there.
+func (s *step) wouldShare(sheets book) bool {
+	return !passesForeignKeys(s.plan.Dialect, dialect.LockUpdate) && s.plan.Shape.Constraints != nil &&
+		slices.ContainsFunc(sheets, func(other *sheet) bool { return refersTo(s.plan, other.plan) })
+}
+
+// passesForeignKeys reports whether lock can be had on a row while others insert rows that refer to it.
+func passesForeignKeys(d *dialect.Dialect, lock dialect.LockMode) bool {
+	return d.Locks[lock] != d.Locks[dialect.LockDelete]
 }
 
 // insertedBefore reports whether an earlier step inserts the row of the step at.

@@ -46,7 +46,8 @@ func (s *step) looksAround(twin bool) bool {
 func (s *step) relinks() bool {
 	p, t := s.plan, s.plan.Shape
 	linked := func(name string) bool { c := t.Column(name); return c == nil || t.Constraints.Linked[c.Name] }
-	return p.Version != "" && linked(p.Version) || slices.ContainsFunc(p.Changes, func(change *stmt.Spec) bool { return linked(p.Changed(change)) })
+	return p.Version != "" && linked(p.Version) || slices.ContainsFunc(t.Columns, func(c *shape.Column) bool { return c.Touched && linked(c.Name) }) ||
+		slices.ContainsFunc(p.Changes, func(change *stmt.Spec) bool { return linked(p.Changed(change)) })
 }
 
 // keySpelt reports whether each part of the key of s is [spelt].

@@ -10,7 +10,7 @@ import (
 // postgresConstraints is what [postgresConstraintsSQL] gives.
 type postgresConstraints struct {
 	Child, Defers, DefersOwn bool
-	// These are about functions that could read other rows: whether a check calls one, and the columns whose default does.
+	// These are about functions that could read other rows: whether a check or a domain calls one, and the columns whose default does.
 	Queries  bool
 	Computed []string
 	// Uses has the columns that something looks at. One without a name stands for them all.
@@ -28,8 +28,9 @@ const postgresConstraintsSQL = `json_build_object(
 	'Defers', EXISTS (SELECT FROM pg_trigger g WHERE g.tginitdeferred),
 	'DefersOwn', EXISTS (SELECT FROM pg_trigger g WHERE g.tgrelid = ANY (family) AND g.tgdeferrable AND NOT g.tgisinternal),
 	'Queries', EXISTS (SELECT FROM pg_constraint k WHERE k.contype = 'c'
-		AND (k.conrelid = ANY (family) OR k.contypid IN (SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = c.oid))
-		AND (k.conbin::text ~ ':funcid (2077|3294) ' OR EXISTS (` + postgresCalls + ` d.classid = 'pg_constraint'::regclass AND d.objid = k.oid))),
+		AND (k.conrelid = ANY (family) OR k.contypid IN (` + postgresDomains + `))
+		AND (k.conbin::text ~ ':funcid (2077|3294) ' OR EXISTS (` + postgresCalls + ` d.classid = 'pg_constraint'::regclass AND d.objid = k.oid)))
+		OR EXISTS (` + postgresCalls + ` d.classid = 'pg_type'::regclass AND d.objid IN (` + postgresDomains + `)),
 	'Computed', ARRAY(SELECT a.attname FROM pg_attrdef e JOIN pg_attribute a ON a.attrelid = e.adrelid AND a.attnum = e.adnum WHERE e.adrelid = c.oid
 		AND EXISTS (` + postgresCalls + ` d.classid = 'pg_attrdef'::regclass AND d.objid = e.oid) ORDER BY 1),
 	'Uses', ARRAY(SELECT DISTINCT jsonb_build_object('Column', a.attname, 'Kind', u.kind, 'Other', u.other) FROM (
@@ -45,6 +46,12 @@ const postgresConstraintsSQL = `json_build_object(
 			WHERE g.attrelid = c.oid AND g.attgenerated <> ''
 			UNION ALL SELECT c.oid, g.attnum, 'c', NULL FROM pg_attribute g JOIN pg_type t ON t.oid = g.atttypid AND t.typtype = 'd' WHERE g.attrelid = c.oid
 		) u (rel, number, kind, other) LEFT JOIN pg_attribute a ON a.attrelid = u.rel AND a.attnum = u.number))`
+
+// postgresDomains selects the domains of the table's columns, and those that they rest on.
+const postgresDomains = `WITH RECURSIVE up(oid, base) AS (
+		SELECT t.oid, t.typbasetype FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid AND t.typtype = 'd' WHERE a.attrelid = c.oid
+		UNION SELECT t.oid, t.typbasetype FROM up JOIN pg_type t ON t.oid = up.base AND t.typtype = 'd')
+	SELECT oid FROM up`
 
 // postgresCalls, with a test of d after it, finds the functions that an object calls, apart from those in C and those that promise to be immutable.
 const postgresCalls = `SELECT FROM pg_depend d JOIN pg_proc p ON p.oid = d.refobjid AND d.refclassid = 'pg_proc'::regclass

@@ -27,7 +27,7 @@ func Upsert(p *stmt.Plan, key any) *Op {
 // upsert looks for the row first, which spares one that exists the insert's triggers and a number of its sequence.
 // Where a look for a missing row would lock the gap that others insert into, the insert comes first.
 func (o *Op) upsert(ctx context.Context, h *conn.Handle) error {
-	insertFirst := h.LocksGaps() && o.plan.Unique() && !o.Made && !o.Found && !o.Glimpse(ctx, h)
+	insertFirst := h.LocksGaps() && o.plan.Unique() && !o.Made && !o.Found && (o.Primary() || !o.Glimpse(ctx, h))
 	if !insertFirst {
 		if err := o.writeRow(ctx, h); o.Made || errs.KindOf(err) != errs.Missing {
 			return err
@@ -55,14 +55,16 @@ func (o *Op) upsert(ctx context.Context, h *conn.Handle) error {
 	})
 }
 
-// Glimpse reports whether the row of o seems to exist, if its key is not the primary one. The insert of such
-// a duplicate would make InnoDB hold off all other inserts until the commit. A read in tx would lock a gap
-// or begin a snapshot, so another connection is asked, if there is one to spare. Either answer is safe.
-func (o *Op) Glimpse(ctx context.Context, tx *conn.Handle) bool {
+// Primary reports whether o names its row by InnoDB's primary key. To insert a duplicate of
+// any other key makes that engine hold off all other inserts until the commit.
+func (o *Op) Primary() bool {
 	p := o.plan.By(o.plan.Identity(o.Row).Columns)
-	if slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool { return x.Name == "PRIMARY" && p.Shape.Covers(x, p.IsKey) }) {
-		return false
-	}
+	return slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool { return x.Name == "PRIMARY" && p.Shape.Covers(x, p.IsKey) })
+}
+
+// Glimpse reports whether the row of o seems to exist. A read in tx would lock a gap or begin
+// a snapshot, so another connection is asked, if there is one to spare. Either answer is safe.
+func (o *Op) Glimpse(ctx context.Context, tx *conn.Handle) bool {
 	pool := tx.Spare()
 	if pool == nil {
 		return false
@@ -70,7 +72,8 @@ func (o *Op) Glimpse(ctx context.Context, tx *conn.Handle) bool {
 	const patience = 250 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	n, _ := count(ctx, pool, p, o.plan.Identity(o.Row), "") // without an answer, the insert goes first
+	row := o.plan.Identity(o.Row)
+	n, _ := count(ctx, pool, o.plan.By(row.Columns), row, "") // without an answer, the insert goes first
 	return n > 0
 }
 
