@@ -176,7 +176,9 @@ func (e *entry) change(c *shape.Column, kind stmt.Kind, value any) {
 		}
 	}
 	e.state.set(c, after)
-	watched := e.step.plan.Shape.Constraints.Checked[c.Name] || c.Touched || after.form == null // which one partition may forbid
+	constraints := e.step.plan.Shape.Constraints
+	watched := constraints.Checked[c.Name] || c.Touched || after.form == null || // which one partition may forbid
+		kind != stmt.KindAdd && !stmt.Is[stmt.Expr](value) && slices.Contains(constraints.Indexed, c.Name)
 	e.changes, e.quiet = append(e.changes, ch), e.quiet && sure && !watched
 }
 

@@ -28,6 +28,8 @@ func parseConstraints(t *shape.Table, definition string) *shape.Constraints {
 		mark(k.Checked, slices.Concat(listAfter("CHECK"), listAfter("PERIOD"), listAfter("GENERATED")))
 		if at := slices.IndexFunc(item, isList); item[0] == "KEY" && at > 0 && slices.ContainsFunc(items(item[at]), func(part []string) bool { return isList(part[0]) }) {
 			mark(k.Checked, listAfter("KEY")) // an index on an expression
+		} else if item[0] == "KEY" {
+			k.Indexed = append(k.Indexed, listAfter("KEY")...)
 		}
 		mark(k.Linked, slices.Concat(listAfter("PRIMARY"), listAfter("UNIQUE"), listAfter("FOREIGN")))
 		if rest := item[slices.Index(item, "REFERENCES")+1:]; slices.Contains(item, "FOREIGN") && slices.IndexFunc(rest, isList) > 0 {

@@ -10,6 +10,8 @@ type Constraints struct {
 	Refers map[string][]string
 	// Targets has the tables and columns that those refer to, in lower case, where they need not be unique.
 	Targets [][2]string
+	// Indexed has the columns of other indexes, where a foreign key can refer to those.
+	Indexed []string
 	// Computed has the columns whose default calls a function that may read other rows.
 	Computed []string
 	// Personal is set if a default may rest on a setting or a variable of the session.
