@@ -155,3 +155,16 @@ func TestWorkThatSwallowsAFailedStatementCommitsNothing(t *testing.T) {
 		do(t, db.DB, request, false)
 	}, onPgx)
 }
+
+func TestWorkThatCommitsByItselfIsReplayed(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		_, _, err := idempotency.Do(t.Context(), db.DB, keyed("k"), func(ctx context.Context, tx *rowlatch.DB) (receipt, error) {
+			r, err := pay(ctx, tx)
+			must(t, err)
+			_, err = pgxdb.Unwrap(tx).Exec(ctx, "COMMIT")
+			return r, err
+		})
+		must(t, err)
+		do(t, db.DB, keyed("k"), true)
+	}, onPgx)
+}

@@ -40,14 +40,13 @@ func (p batchingPool) Begin(ctx context.Context, level sql.IsolationLevel) (conn
 type batchingTx struct {
 	held  *pgxpool.Conn // nil once the transaction has ended
 	begin string        // until it has been sent
+	// stillborn is set if a batch has failed before its BEGIN, so that a later statement would commit by itself.
+	stillborn bool
 }
 
 var errNotOpen = errors.New("the transaction is not open")
 
-// open keeps a statement from committing by itself after a batch has failed before its BEGIN.
-func (t *batchingTx) open() bool {
-	return t.held != nil && (t.begin != "" || t.held.Conn().PgConn().TxStatus() != 'I')
-}
+func (t *batchingTx) open() bool { return t.held != nil && !t.stillborn }
 
 func (t *batchingTx) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
 	if t.begin == "" && t.open() {
@@ -66,14 +65,15 @@ func (t *batchingTx) RunAll(ctx context.Context, list []conn.Statement, commit b
 		return results, conn.NotSent(errNotOpen)
 	}
 	var batch pgx.Batch
+	c := t.held.Conn()
 	if t.begin != "" {
 		batch.Queue(t.begin)
 		t.begin = ""
+		defer func() { t.stillborn = c.PgConn().TxStatus() == 'I' }()
 	}
 	for i, s := range list {
 		queue(&batch, s, &results[i])
 	}
-	c := t.held.Conn()
 	if !commit {
 		return results, c.SendBatch(ctx, &batch).Close()
 	}

@@ -57,6 +57,14 @@ func (t *briskTx) Commit(ctx context.Context) error {
 	return t.tx.Commit(ctx)
 }
 
+func (t *briskTx) Sound() bool {
+	if !t.tx.open() {
+		return false
+	}
+	c := t.tx.held.Conn().PgConn()
+	return !c.IsClosed() && !c.IsBusy() && c.TxStatus() == 'T'
+}
+
 func (t *briskTx) CommitAfter(ctx context.Context, last conn.Statement) error {
 	t.takeBack()
 	_, err := t.tx.RunAll(ctx, []conn.Statement{last}, true)

@@ -5,8 +5,9 @@
 // [Unwrap] goes the other way, so that your own SQL, or code that sqlc
 // generated, joins a transaction begun by [rowlatch.InTx].
 //
-// On a pool, optimistic.Store groups statements to save round trips. It does not
-// if the pool has a Tracer, PrepareConn or BeforeAcquire.
+// On a pool, optimistic.Store, Apply and idempotency.Do send several statements in one round
+// trip. They do not if the pool has a Tracer, PrepareConn or BeforeAcquire. Calls on a
+// grouped handle are still grouped under a Tracer.
 //
 // Behind a transaction pooler that does not track prepared statements, add
 // default_query_exec_mode=cache_describe to the DSN.

@@ -14,6 +14,8 @@ type BriskPool interface {
 // BriskTx is a [Tx] whose COMMIT can travel with a statement. It is no [Batcher], since
 // those who find one take the transaction to be theirs alone.
 type BriskTx interface {
+	// Sound reports false if the user's SQL is known to have ended or spoilt the transaction.
+	Sound() bool
 	// CommitAfter is Commit, unless last fails.
 	CommitAfter(ctx context.Context, last Statement) error
 }
@@ -27,8 +29,8 @@ func (h *Handle) begin(ctx context.Context, level sql.IsolationLevel, brisk bool
 
 // IsBrisk reports whether h is a transaction that takes [Handle.CommitAfter].
 func (h *Handle) IsBrisk() bool {
-	_, ok := h.driver.(BriskTx)
-	return ok
+	tx, ok := h.driver.(BriskTx)
+	return ok && tx.Sound()
 }
 
 // CommitAfter leaves last to travel with the COMMIT, which then reports its error. So it must fail unless it
