@@ -55,6 +55,7 @@ type shop struct {
 
 // eachShop runs test on every target that passes the filters.
 func eachShop(t *testing.T, test func(t *testing.T, s shop), filters ...testdb.Filter) {
+	t.Parallel()
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		s := shop{Target: db, ids: new(atomic.Int64)}
 		must(t, migrations.Up(t.Context(), db.SQL, db.Dialect))
