@@ -8,6 +8,7 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -95,6 +96,9 @@ func share(ctx context.Context, h *conn.Handle, req request, out *conn.Outcome, 
 			// Those who have the seats may be waiting for something else, and this call for nothing.
 			key, seatWait = lane{account: main.account, suspect: true}, min(2*seatWait+patience, time.Second)
 		default:
+			if errs.IsUnknown(err) && !m.Abandoned() {
+				out.Group = max(c.company, 1)
+			}
 			return departure{err}
 		}
 	}

@@ -51,16 +51,18 @@ func (g *Group[K, T]) Open() (batches, requests int) {
 	return len(g.open), requests
 }
 
-// Yield lets other goroutines run for as long as they bring requests under key, up to a few
+// Yield lets other goroutines run for as long as they bring requests under keys, up to a few
 // times. The callers that were answered with the last batch are as a rule about to ask again.
-func (g *Group[K, T]) Yield(key K) {
+func (g *Group[K, T]) Yield(keys ...K) {
 	const most, quiet = 16, 2
 	for n, last, still := 0, -1, 0; n < most && still < quiet; n++ {
 		runtime.Gosched()
 		g.mu.Lock()
 		queued := 0
-		if b := g.open[key]; b != nil {
-			queued = len(b.queued)
+		for _, key := range keys {
+			if b := g.open[key]; b != nil {
+				queued += len(b.queued)
+			}
 		}
 		g.mu.Unlock()
 		if still++; queued != last {

@@ -56,8 +56,7 @@ func passLate(o *op, err error) {
 // run sends a batch, and returns an error if c cannot go on. The batch is bounded by
 // its timeout, and is not cancelled when its callers have gone: it waits for no
 // lock, and cancelling it would cost the connection that renews the others' leases.
-// It calls answering just before the callers have their results.
-func (c *session) run(ctx context.Context, k kind, requests []*group.Request[kind, *op], answering func()) error {
+func (c *session) run(ctx context.Context, k kind, requests []*group.Request[kind, *op]) error {
 	timeout, ops := batchTimeout, make([]*op, len(requests))
 	now := time.Now()
 	for i, r := range requests {
@@ -68,7 +67,6 @@ func (c *session) run(ctx context.Context, k kind, requests []*group.Request[kin
 	defer cancel()
 
 	err := classify(c.send(ctx, k, ops))
-	answering()
 	for _, r := range requests {
 		r.Finish(cmp.Or(err, r.Value.err))
 	}

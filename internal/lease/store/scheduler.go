@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,11 +41,10 @@ type scheduler struct {
 	nextRenewal moment // see [Store.ExpectRenewal]
 	answered    moment // when the server last answered a batch of any other kind
 
-	mu        sync.Mutex
-	lanes     lanes
-	gathering gathering
-	serial    *time.Timer // of the serial batch that holds back the others
-	overdue   *time.Timer // fires when a waiting renewal becomes urgent
+	mu      sync.Mutex
+	lanes   lanes
+	serial  *time.Timer // of the serial batch that holds back the others
+	overdue *time.Timer // fires when a waiting renewal becomes urgent
 }
 
 // moment is a time on the monotonic clock, or the zero time, for concurrent use.
@@ -75,9 +73,7 @@ func (s *scheduler) submit(ops ...*op) {
 	for _, o := range ops {
 		var opened *batch
 		o.request, opened = s.ops.Submit(o.ctx, o.kind, o.weight, o)
-		if s.lanes.add(o, opened); o.kind.serial() {
-			s.gathering.arrive()
-		}
+		s.lanes.add(o, opened)
 	}
 	s.dispatch()
 }
@@ -90,7 +86,7 @@ func (s *scheduler) do(o *op) error {
 // next returns the batch to run, or nil if none may start. The caller holds s.mu.
 func (s *scheduler) next() *ready {
 	now, renewal := time.Now(), s.nextRenewal.get()
-	return s.lanes.next(now, !renewal.IsZero() && renewal.Sub(now) < reserveAhead, s.serial != nil || s.gathering.timer != nil)
+	return s.lanes.next(now, !renewal.IsZero() && renewal.Sub(now) < reserveAhead, s.serial != nil)
 }
 
 // dispatch finds a connection for what is ready. The caller holds s.mu.
@@ -176,17 +172,12 @@ func (s *scheduler) run(ctx context.Context, c *session, b *ready) error {
 			b.Fail(classify(errs.Unknown(errs.ErrPanicked)))
 		}
 	}()
-	began := time.Now()
-	err := c.run(ctx, b.Key, requests, func() {
-		if b.Key.serial() && len(requests) > 1 {
-			s.gather(len(requests), time.Since(began))
-		}
-	})
+	err := c.run(ctx, b.Key, requests)
 	returned = true
 	if c.used = time.Now(); err == nil && b.Key != kindRenew {
 		s.answered.set(c.used)
 	}
-	runtime.Gosched() // the callers just answered are about to ask again
+	s.ops.Yield(kindTake, kindRelease)
 	return err
 }
 
