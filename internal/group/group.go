@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rowlatch/rowlatch/internal/errs"
 )
@@ -55,7 +56,8 @@ func (g *Group[K, T]) Open() (batches, requests int) {
 // times. The callers that were answered with the last batch are as a rule about to ask again.
 func (g *Group[K, T]) Yield(keys ...K) {
 	const most, quiet = 16, 2
-	for n, last, still := 0, -1, 0; n < most && still < quiet; n++ {
+	start := time.Now() // in a busy process, each turn can take long
+	for n, last, still := 0, -1, 0; n < most && still < quiet && time.Since(start) < time.Millisecond; n++ {
 		runtime.Gosched()
 		g.mu.Lock()
 		queued := 0
