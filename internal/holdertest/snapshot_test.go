@@ -121,27 +121,36 @@ func TestRerunKeepsTheOrderOfLocks(t *testing.T) {
 
 // The user has not read, so a plain read after a lock of the user's own must be current.
 func TestGuardLeavesNoSnapshot(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target) {
-		l, err := locker(t, db.DB, lease.Config{}).Lock(t.Context(), "2")
-		must(t, err)
-		for name, clause := range map[string]rowlatch.Clause{"Guard": l.Guard(), "Token": fencedwrite.Token(1)} {
-			for _, own := range []bool{false, true} {
-				precede := predecessor(t, db)
-				err := wrappedAnew.run(t.Context(), db.Pool, db.Dialect, sql.LevelDefault, func(ctx context.Context, x tx) (err error) {
-					must(t, set(ctx, x, 2, 5, []rowlatch.Clause{clause}))
-					if precede(); own {
-						err = x.scan(ctx, `SELECT id FROM accounts WHERE id = 1 FOR UPDATE`, new(int64))
-					} else {
-						err = lockAccount(ctx, x)
-					}
-					return errors.Join(err, bySQL.add(ctx, x, 1, 1, nil))
-				})
-				if got := balance(t, db, 1); got != 11 || err != nil {
-					t.Errorf("%s, own lock: %v: the balance is %d after %v", name, own, got, err)
+	for _, name := range []string{"Guard", "Token"} { // each is the first to meet its table
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, db *testdb.Target) {
+				l, err := locker(t, db.DB, lease.Config{}).Lock(t.Context(), "2")
+				must(t, err)
+				clause := map[string]rowlatch.Clause{"Guard": l.Guard(), "Token": fencedwrite.Token(1)}[name]
+				other := db.Sibling(t) // where the table's name has led until now
+				other.Exec(t, `CREATE TABLE accounts (id BIGINT PRIMARY KEY, balance BIGINT, version BIGINT, last_token BIGINT)`)
+				other.Exec(t, `INSERT INTO accounts (id) VALUES (2)`)
+				for range 60 {
+					must(t, wrappedAnew.run(t.Context(), other.Pool, db.Dialect, sql.LevelDefault, func(ctx context.Context, x tx) error { return set(ctx, x, 2, 5, nil) }))
 				}
-			}
-		}
-	}, onMySQL)
+				for _, own := range []bool{false, true} {
+					precede := predecessor(t, db)
+					err := wrappedAnew.run(t.Context(), db.Pool, db.Dialect, sql.LevelDefault, func(ctx context.Context, x tx) (err error) {
+						must(t, set(ctx, x, 2, 5, []rowlatch.Clause{clause}))
+						if precede(); own {
+							err = x.scan(ctx, `SELECT id FROM accounts WHERE id = 1 FOR UPDATE`, new(int64))
+						} else {
+							err = lockAccount(ctx, x)
+						}
+						return errors.Join(err, bySQL.add(ctx, x, 1, 1, nil))
+					})
+					if got := balance(t, db, 1); got != 11 || err != nil {
+						t.Errorf("own lock: %v: the balance is %d after %v", own, got, err)
+					}
+				}
+			}, onMySQL)
+		})
+	}
 }
 
 // The token is for the account, and the row lock for something else.

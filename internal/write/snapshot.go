@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/rowkey"
@@ -59,6 +60,11 @@ func (o *Op) checkSnapshot(ctx context.Context, h *conn.Handle) error {
 	}
 	if !h.MayHaveRead() || !o.restsOnLock(ctx, h) || h.SawCurrent(o.Row) {
 		return nil
+	}
+	if h.Origin() == nil { // only the first look leaves no snapshot, so it must not be spent on the wrong table
+		if err := catalog.Confirm(ctx, h, o.plan); err != nil {
+			return err
+		}
 	}
 	if o.Row.Values == nil {
 		return h.Peek(ctx, func() error { return o.compareAll(ctx, h) })
