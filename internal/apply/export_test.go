@@ -1,7 +1,9 @@
 package apply
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/group"
@@ -14,31 +16,47 @@ type Played struct {
 	Sent bool
 }
 
-// Play runs lists as one group, in the order given.
+// Play runs lists as one group, in the order given. The calls for which a slow machine leaves it no time form the next.
 func Play(ctx context.Context, h *conn.Handle, lists ...List) []Played {
-	l := lanesOf(h)
-	var batch *group.Batch[lane, *call]
-	members := make([]*member, len(lists))
+	results, calls := make([]Played, len(lists)), make([]*call, len(lists))
 	for i, list := range lists {
-		if c, _, _ := (request{ops: list}).call(ctx, h); c != nil {
-			m, opened := l.groups.Submit(ctx, lane{}, 0, c)
-			if members[i] = m; opened != nil {
-				batch = opened
+		calls[i], _, _ = request{ops: list}.call(ctx, h)
+		results[i].Sent = true
+	}
+	const groups = 30
+	for range groups {
+		for i, m := range playOnce(ctx, h, calls) {
+			if m == nil {
+				continue
 			}
+			switch err := m.Wait(); {
+			case errors.Is(err, errAgain), errors.Is(err, errStalled):
+				continue
+			case err == nil:
+				if results[i] = (Played{Err: listed(lists[i].resolved(m.Value.verdict), 0)}); results[i].Err == nil {
+					results[i].Err = m.Value.deliver()
+				}
+			}
+			calls[i] = nil
+		}
+	}
+	return results
+}
+
+// playOnce runs those of calls that are not nil.
+func playOnce(ctx context.Context, h *conn.Handle, calls []*call) []*member {
+	l, members := lanesOf(h), make([]*member, len(calls))
+	var batch *group.Batch[lane, *call]
+	for i, c := range calls {
+		if c != nil {
+			m, opened := l.groups.Submit(ctx, lane{}, 0, c)
+			members[i], batch = m, cmp.Or(opened, batch)
 		}
 	}
 	if batch != nil {
 		l.run(h, batch)
 	}
-	results := make([]Played, len(lists))
-	for i, m := range members {
-		if m == nil || m.Wait() != nil {
-			results[i].Sent = true
-		} else if results[i].Err = listed(lists[i].resolved(m.Value.verdict), 0); results[i].Err == nil {
-			results[i].Err = m.Value.deliver()
-		}
-	}
-	return results
+	return members
 }
 
 // Carefully runs l with no shortcut, which is what defines its result.
