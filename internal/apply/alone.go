@@ -14,11 +14,11 @@ import (
 	"github.com/rowlatch/rowlatch/internal/write"
 )
 
-// alone stores all of l or none, by itself. If undone is set, h is a transaction that its caller rolls back after an error.
-func (l List) alone(ctx context.Context, h *conn.Handle, out *conn.Outcome, undone bool) error {
-	err := l.attempt(ctx, h, out, undone)
-	if h.InTx() && !undone && h.Err() == nil && outdated(err) { // the savepoint has saved the transaction
-		return l.attempt(ctx, h, out, undone)
+// alone stores all of l or none, by itself.
+func (l List) alone(ctx context.Context, h *conn.Handle, out *conn.Outcome) error {
+	err := l.attempt(ctx, h, out, false)
+	if h.InTx() && h.Err() == nil && outdated(err) { // the savepoint has saved the transaction
+		return l.attempt(ctx, h, out, false)
 	}
 	return err
 }
@@ -26,6 +26,7 @@ func (l List) alone(ctx context.Context, h *conn.Handle, out *conn.Outcome, undo
 // outdated reports whether err is one that a newer description of a table may do away with.
 func outdated(err error) bool { return conn.IsRetryable(err) && dialect.Unsuited.Has(err) }
 
+// attempt is one try at [List.alone]. If undone is set, h is a transaction that its caller rolls back after an error.
 func (l List) attempt(ctx context.Context, h *conn.Handle, out *conn.Outcome, undone bool) error {
 	if len(l) == 0 {
 		return nil
@@ -42,7 +43,7 @@ func (l List) attempt(ctx context.Context, h *conn.Handle, out *conn.Outcome, un
 		if err := o.Alone(ctx, h, out); err != nil {
 			return blame(ctx, 0, err)
 		}
-		return undelivered(ctx, h, l[0].Plan().Wrap(deliver()))
+		return write.AbortAfter(ctx, h, l[0].Plan().Wrap(deliver()))
 	}
 	for i, o := range l {
 		if err := o.Plan().Ready(); err != nil {
@@ -52,8 +53,9 @@ func (l List) attempt(ctx context.Context, h *conn.Handle, out *conn.Outcome, un
 	if err := l.Announce(ctx, h); err != nil {
 		return err
 	}
+	locking := l.needsLocks(h)
 	// Locks that are asked for on the wrong table are not taken. Where the pool is not known, that is likely.
-	for confirm := h.Home() == nil && l.needsLocks(h); ; confirm = true {
+	for confirm := h.Home() == nil && locking; ; confirm = true {
 		if _, err := describe(ctx, h, l, catalog.WriteFirst, confirm); err != nil {
 			return err
 		}
@@ -64,23 +66,13 @@ func (l List) attempt(ctx context.Context, h *conn.Handle, out *conn.Outcome, un
 		for _, o := range l {
 			c.add(o, o.Plan().With(), o.Row)
 		}
-		switch err := c.transact(ctx, h, out, l.needsLocks(h), undone); {
+		switch err := c.transact(ctx, h, out, locking, undone); {
 		case err == nil:
-			return undelivered(ctx, h, c.deliver())
+			return write.AbortAfter(ctx, h, c.deliver())
 		case confirm || !errors.Is(err, catalog.ErrMoved) || errs.Has[failure](err):
 			return l.resolved(err)
 		}
 	}
-}
-
-// undelivered is for the error, if any, of a Scanner that was given its value after the writes.
-func undelivered(ctx context.Context, h *conn.Handle, err error) error {
-	if err != nil && h.InTx() {
-		h.Tx().Abort(ctx, err)
-	} else if err != nil {
-		return errs.Unknown(err)
-	}
-	return err
 }
 
 // resolved makes the error of a guard that the book has found to fail.

@@ -66,13 +66,13 @@ func Build[O AnyOp](h *conn.Handle, ops []O) (List, error) {
 func (l List) Do(ctx context.Context, h *conn.Handle) error {
 	var out conn.Outcome
 	return h.Report(ctx, conn.Operation{Name: "apply"}, &out, func(ctx context.Context) error {
-		return counted(&out, listed(share(ctx, h, request{ops: l}, &out, func() error { return l.alone(ctx, h, &out, false) }), 0))
+		return counted(&out, listed(share(ctx, h, request{ops: l}, &out, func() error { return l.alone(ctx, h, &out) }), 0))
 	})
 }
 
 // Within runs the writes in a transaction that its caller rolls back if they fail.
 func (l List) Within(ctx context.Context, tx *conn.Handle) error {
-	return listed(l.alone(ctx, tx, nil, true), 0)
+	return listed(l.attempt(ctx, tx, nil, true), 0)
 }
 
 // Announce shows a test's hook the rows of l, before a transaction is begun for it.

@@ -170,7 +170,7 @@ func (c *call) mayCreateEarly(at int) bool {
 		switch {
 		case s.looksAround(twin) || x.looksAround(twin):
 			return true
-		case twin && !x.inserts() && (x.row.sheet != s.row.sheet || !s.keySpelt()): // it may name the same row
+		case twin && !x.inserts() && (x.row.sheet != s.row.sheet || !keySpelt(s.plan.Shape, s.id.Columns)): // it may name the same row
 			return true
 		case x.Event() == shape.Delete || !x.inserts() && x.relinks(): // it may take away what the row refers to
 			if len(s.plan.Shape.Constraints.Refers) > 0 {

@@ -87,7 +87,7 @@ func (l Lookup) Run(ctx context.Context, h *conn.Handle, out *conn.Outcome, alon
 // detach returns l as another goroutine can run it, or nil.
 func (l Lookup) detach(ctx context.Context, h *conn.Handle) (*lookup, lookupKey) {
 	p := l.Plan
-	if !p.Unique() || slices.ContainsFunc(p.Key, func(name string) bool { return !spelt(p.Shape.Column(name)) }) {
+	if !p.Unique() || !keySpelt(p.Shape, p.Key) {
 		return nil, lookupKey{}
 	}
 	located, account, ok := List{write.Idle(p, l.Row)}.locate(ctx, h, true)

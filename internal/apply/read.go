@@ -74,7 +74,7 @@ func newReading(s *sheet, how access, rows []*row) *reading {
 // InnoDB locks what a plan reads as it reads it, so only a lookup for each row is sure to keep to an order.
 func (g *reading) first() []conn.Statement {
 	p := g.plan
-	g.inexact = slices.ContainsFunc(p.Key, func(name string) bool { return !spelt(p.Shape.Column(name)) })
+	g.inexact = !keySpelt(p.Shape, p.Key)
 	inOrder := g.access == waitFor && len(g.wanted) > 1
 	if len(g.wanted) == 1 || inOrder && p.Dialect.LocksInUnion || !inOrder && g.inexact {
 		g.inexact = false

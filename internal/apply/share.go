@@ -12,6 +12,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/write"
 )
 
 // request is a call as its caller has it.
@@ -81,7 +82,7 @@ func share(ctx context.Context, h *conn.Handle, req request, out *conn.Outcome, 
 			if out.Group = c.company; c.verdict != nil {
 				return req.ops.resolved(c.verdict)
 			}
-			return undelivered(ctx, h, c.deliver())
+			return write.AbortAfter(ctx, h, c.deliver())
 		case errors.Is(err, group.ErrEjected):
 			return alone()
 		case errors.Is(err, errAgain) && !key.suspect:

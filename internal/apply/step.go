@@ -50,16 +50,16 @@ func (s *step) relinks() bool {
 		slices.ContainsFunc(p.Changes, func(change *stmt.Spec) bool { return linked(p.Changed(change)) })
 }
 
-// keySpelt reports whether each part of the key of s is [spelt].
-func (s *step) keySpelt() bool {
-	return !slices.ContainsFunc(s.id.Columns, func(name string) bool { return !spelt(s.plan.Shape.Column(name)) })
+// keySpelt reports whether each part of a key of t is [spelt].
+func keySpelt(t *shape.Table, key []string) bool {
+	return !slices.ContainsFunc(key, func(name string) bool { return !spelt(t.Column(name)) })
 }
 
 // judgeable reports whether the book can stand in for the server, as far as that is known without the row.
 func (s *step) judgeable() bool {
 	p := s.plan
-	if !s.contained() || s.inserts() {
-		return s.contained()
+	if contained := s.contained(); !contained || s.inserts() {
+		return contained
 	}
 	return !slices.ContainsFunc(p.Changes, readsColumn) &&
 		!slices.ContainsFunc(s.id.Columns, func(name string) bool { c := p.Shape.Column(name); return !spelt(c) && !measured(c) }) &&

@@ -52,11 +52,7 @@ func (p *Plan) WhereMany(b *Builder, keys [][]any) *Builder {
 		}
 		b.SQL(")")
 	}
-	for _, s := range p.Scope {
-		p.Condition(b.SQL(" AND "), s)
-	}
-	p.pin(b, " AND ")
-	return b
+	return p.andScope(b)
 }
 
 // Same reports whether a and b are one value of one type.

@@ -221,7 +221,11 @@ func (p *Plan) asStored(i int, v any) (shape.Bound, bool) {
 
 // WhereKeys is [Plan.Where] for the rows with the given keys, of which there is at least one.
 func (p *Plan) WhereKeys(b *Builder, keys [][]any) *Builder {
-	b.SQL(" WHERE ").KeyIn(p.Key, keys)
+	return p.andScope(b.SQL(" WHERE ").KeyIn(p.Key, keys))
+}
+
+// andScope continues a WHERE with the scope, and what p assumes of the session.
+func (p *Plan) andScope(b *Builder) *Builder {
 	for _, s := range p.Scope {
 		p.Condition(b.SQL(" AND "), s)
 	}

@@ -53,7 +53,7 @@ func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
 		if err != nil {
 			return err
 		}
-		return abortAfter(ctx, h, in.readNew(ctx, h, res))
+		return AbortAfter(ctx, h, in.readNew(ctx, h, res))
 	default:
 		return in.atomically(ctx, h, in.counted)
 	}

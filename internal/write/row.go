@@ -55,7 +55,7 @@ func (o *Op) writeRow(ctx context.Context, h *conn.Handle) error {
 		if err := o.guarded(ctx, h); err != nil {
 			return err
 		}
-		return abortAfter(ctx, h, o.readBack(ctx, h))
+		return AbortAfter(ctx, h, o.readBack(ctx, h))
 	}
 	return o.together(ctx, h, func(ctx context.Context, tx *conn.Handle) error {
 		if err := o.guarded(ctx, tx); err != nil {
@@ -65,9 +65,9 @@ func (o *Op) writeRow(ctx context.Context, h *conn.Handle) error {
 	})
 }
 
-// abortAfter is for the error, if any, of a step after a write that cannot be taken back by itself.
+// AbortAfter is for the error, if any, of a step after a write that cannot be taken back by itself.
 // It gives up the transaction. Outside one it is too late, and the error says so.
-func abortAfter(ctx context.Context, h *conn.Handle, err error) error {
+func AbortAfter(ctx context.Context, h *conn.Handle, err error) error {
 	switch {
 	case err == nil:
 	case !h.InTx():

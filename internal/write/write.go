@@ -186,5 +186,5 @@ func (o *Op) undone(ctx context.Context, h *conn.Handle, res conn.Result, err er
 	if res.Rows == 0 || o.Enclosed || dialect.CodeOf(err) != (dialect.Code{}) || errs.IsUnknown(err) {
 		return err
 	}
-	return abortAfter(ctx, h, err)
+	return AbortAfter(ctx, h, err)
 }
