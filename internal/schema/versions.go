@@ -22,6 +22,8 @@ func Migrations(d *dialect.Dialect, schema string) []Migration {
 		{1, "history", History(d, schema)},
 		{2, "leases", Leases(d, schema)},
 		{3, "idempotency", Idempotency(d, schema)},
+		{4, "limits", Limits(d, schema)},
+		{5, "ticks", Ticks(d, schema)},
 	}
 }
 

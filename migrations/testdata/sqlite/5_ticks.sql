@@ -1,0 +1,10 @@
+-- +goose Up
+CREATE TABLE IF NOT EXISTS `rowlatch_ticks` (
+	name BLOB NOT NULL,
+	tick BIGINT NOT NULL,
+	finished_at BIGINT NOT NULL,
+	PRIMARY KEY (name)
+) WITHOUT ROWID;
+
+-- +goose Down
+DROP TABLE IF EXISTS `rowlatch_ticks`;
