@@ -16,8 +16,8 @@
 //
 // # rowlatch's tables
 //
-// Leases, idempotency keys and state history live in tables of rowlatch's own.
-// [Up] creates them, in a [Schema] if you like, and keeps their versions apart
-// from your own goose history. [Status] says what is pending, and [SchemaSQL]
-// returns the text.
+// Leases, idempotency keys, state history, rate limits and the ticks of scheduled
+// jobs live in tables of rowlatch's own. [Up] creates them, in a [Schema] if you
+// like, and keeps their versions apart from your own goose history. [Status] says
+// what is pending, and [SchemaSQL] returns the text.
 package migrations

@@ -13,9 +13,10 @@ import (
 	"github.com/rowlatch/rowlatch/internal/schema"
 )
 
-// Up creates or updates rowlatch's own tables: those of state history, leases
-// and idempotency. It records its versions in the table rowlatch_migrations,
-// and neither reads nor changes your own goose history or goose's global registry.
+// Up creates or updates rowlatch's own tables: those of state history, leases,
+// idempotency, rate limits and scheduled jobs. It records its versions in the
+// table rowlatch_migrations, and neither reads nor changes your own goose history
+// or goose's global registry.
 //
 // Every instance of a service can call it at start-up, all at once. If nothing
 // is pending it only reads, and so needs no DDL rights. Versions recorded by a

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	allPending = "1 history false, 2 leases false, 3 idempotency false"
-	allApplied = "1 history true, 2 leases true, 3 idempotency true"
+	allPending = "1 history false, 2 leases false, 3 idempotency false, 4 limits false, 5 ticks false"
+	allApplied = "1 history true, 2 leases true, 3 idempotency true, 4 limits true, 5 ticks true"
 )
 
 func wantStatus(t *testing.T, db *testdb.Target, want string, opts ...migrations.Option) {
@@ -52,7 +52,7 @@ func TestTenInstancesMigrateTogether(t *testing.T) {
 				migrations.Up(t.Context(), p, db.Dialect),
 				migrations.AddColumns(t.Context(), p, db.Dialect, accounts, migrations.VersionTrigger()))
 		}, opts...)
-		wantInt(t, db, 4, `SELECT COUNT(*) FROM rowlatch_migrations`)
+		wantInt(t, db, 6, `SELECT COUNT(*) FROM rowlatch_migrations`)
 		wantFindings(t, db.SQL, db, "", "[]")
 		must(t, migrations.Verify(t.Context(), db.SQL, db.Dialect, accounts, migrations.VersionTrigger()))
 	})
@@ -75,7 +75,7 @@ func TestUpGoesOnFromAnyHistory(t *testing.T) {
 		db.Exec(t, `UPDATE rowlatch_migrations SET version_id = 99 WHERE version_id = 2`)
 		db.Exec(t, `DELETE FROM rowlatch_migrations WHERE version_id = 3`)
 		db.Exec(t, `DROP TABLE rowlatch_idempotency`)
-		wantStatus(t, db, "1 history true, 2 leases false, 3 idempotency false, 99  true")
+		wantStatus(t, db, "1 history true, 2 leases false, 3 idempotency false, 4 limits true, 5 ticks true, 99  true")
 		for range 2 {
 			must(t, migrations.Up(t.Context(), db.SQL, db.Dialect))
 		}

@@ -14,6 +14,10 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
+// soleUse names what needs each table that an account from an earlier release lacks.
+// Its service still works, so doctor only warns.
+var soleUse = map[string]string{schema.LimitsTable: "rate limits", schema.TicksTable: "scheduled jobs"}
+
 func (d *doctor) checkOwnTables(ctx context.Context) error {
 	migrate := "rowlatch migrate up"
 	if d.ownSchema != "" {
@@ -37,15 +41,21 @@ func (d *doctor) checkOwnTables(ctx context.Context) error {
 			d.add(finding{"tables", problem, table.Name + " lacks the columns " + strings.Join(lacking, ", "),
 				"Run `" + migrate + "`. If nothing is pending, the table was altered: compare it with `rowlatch migrate sql`."})
 		}
+		if found.Engine != "" {
+			d.add(finding{"tables", problem, table.Name + " has the engine " + found.Engine + ", which has no transactions or row locks",
+				"ALTER TABLE " + found.Dialect.Quote(d.ownSchema, table.Name) + " ENGINE = InnoDB;"})
+		}
 		grants, err := d.checkGrants(ctx, d.ownSchema, table.Name, found, schema.Privileges(table.Name))
 		if err != nil {
 			return err
 		}
+		if use := soleUse[table.Name]; use != "" && len(grants) > 0 {
+			grants[0].Status, grants[0].Detail = warning, grants[0].Detail+", which "+use+" need"
+		}
 		denied = append(denied, grants...)
 	}
 	if len(absent) > 0 {
-		d.add(finding{"tables", problem, "missing, or hidden from this account: " + strings.Join(absent, ", "),
-			"Run `" + migrate + "` as an account with DDL rights, and grant what docs/operations.md lists. Only leases, idempotency and state history need them."})
+		d.add(absence(absent, migrate))
 	}
 	if len(d.findings) == before {
 		d.add(finding{"tables", fine, fmt.Sprintf("all %d of rowlatch's tables are there", len(tables)), ""})
@@ -55,6 +65,20 @@ func (d *doctor) checkOwnTables(ctx context.Context) error {
 	}
 	d.add(denied...)
 	return nil
+}
+
+// absence is the finding for those of rowlatch's tables that the account does not see.
+func absence(tables []string, migrate string) finding {
+	severity, uses := warning, []string(nil)
+	for _, name := range tables {
+		if soleUse[name] == "" {
+			severity, uses = problem, []string{"leases, idempotency, state history, rate limits", "scheduled jobs"}
+			break
+		}
+		uses = append(uses, soleUse[name])
+	}
+	return finding{"tables", severity, "missing, or hidden from this account: " + strings.Join(tables, ", "),
+		"Run `" + migrate + "` as an account with DDL rights, and grant what docs/operations.md lists. Only " + strings.Join(uses, " and ") + " need them."}
 }
 
 // checkUserTable only warns of a missing token column unless the user named it:

@@ -68,6 +68,27 @@ func TestDoctorsAdviceWorks(t *testing.T) {
 	})
 }
 
+func TestDoctorOnlyWarnsOfTheTablesOfLimitsAndTicks(t *testing.T) {
+	eachServer(t, func(t *testing.T, db *testdb.Target) {
+		c := migrated(t, db)
+		db.Exec(t, `DROP TABLE rowlatch_limits`)
+		db.Exec(t, `DROP TABLE rowlatch_ticks`)
+		db.Exec(t, `DELETE FROM rowlatch_migrations WHERE version_id > 3`)
+		fix := found(t, examine(t, c, 0), "tables", warning, "rowlatch_limits, rowlatch_ticks").Fix
+		contains(t, fix, "Only rate limits and scheduled jobs")
+		contains(t, c.exits(t, 0, strings.Fields(strings.Split(fix, "`")[1])[1:]...), "Applied 4 limits", "Applied 5 ticks")
+		found(t, examine(t, c, 0), "tables", fine, "are there")
+	})
+}
+
+func TestDoctorFindsAnOwnTableWithoutTransactions(t *testing.T) {
+	db := testdb.New(t, "mysql/sql")
+	c := migrated(t, db)
+	db.Exec(t, `ALTER TABLE rowlatch_limits ENGINE = MyISAM`)
+	db.Exec(t, found(t, examine(t, c, exitNo), "tables", problem, "rowlatch_limits has the engine MyISAM").Fix)
+	found(t, examine(t, c, 0), "tables", fine, "are there")
+}
+
 func TestDoctorSeesSessionSettings(t *testing.T) {
 	eachServer(t, func(t *testing.T, db *testdb.Target) {
 		migrated(t, db)

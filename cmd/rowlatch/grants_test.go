@@ -68,7 +68,13 @@ func TestDocumentedGrantsSuffice(t *testing.T) {
 			_, err := db.SQL.ExecContext(t.Context(), found(t, findings, "grants", problem, "lacks "+privileges+" on "+table).Fix)
 			must(t, err)
 		}
+		revoked = map[string]string{"rowlatch_limits": "DELETE", "rowlatch_ticks": "INSERT, UPDATE"}
+		for table, privileges := range revoked {
+			db.Exec(t, "REVOKE "+privileges+" ON "+table+" FROM "+name)
+			db.Exec(t, found(t, examine(t, c, 0), "grants", warning, "lacks "+privileges+" on "+table).Fix)
+		}
 		findings = examine(t, c, 0, "--table", "accounts")
+		found(t, findings, "grants", fine, "can use")
 		if db.Dialect == rowlatch.MySQL {
 			grant, _, _ := strings.Cut(found(t, findings, "table accounts", warning, "cannot see the table's triggers").Fix, ";")
 			db.Exec(t, grant)

@@ -84,6 +84,7 @@ func TestBreakOneOfSeveralSlots(t *testing.T) {
 	for range 2 {
 		_, err := locks.Lock(t.Context(), "pool", lease.Slots(3))
 		must(t, err)
+		time.Sleep(2 * time.Millisecond) // slots taken within one tick of SQLite's clock have one token
 	}
 	contains(t, c.exits(t, exitUsage, "break", "pool"), "2 holders")
 	second := awaitLocks(t, c, 2, "")[1]

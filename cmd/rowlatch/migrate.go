@@ -39,7 +39,8 @@ func (a *app) migrateUpCommand() *cobra.Command {
 	return a.reporting(&cobra.Command{
 		Use:   "up",
 		Short: "Apply the pending migrations",
-		Long: `Create or update the tables of leases, idempotency keys and state history.
+		Long: `Create or update the tables of leases, idempotency keys, state history, rate
+limits and scheduled jobs.
 
 It is safe to repeat, and to run from many machines at once. It leaves your own
 goose history alone. It creates the --schema, or the SQLite file, if that is missing.`,

@@ -54,6 +54,8 @@ func Privileges(table string) []string {
 		return []string{"SELECT"}
 	case HistoryTable:
 		return []string{"SELECT", "INSERT"}
+	case TicksTable:
+		return []string{"SELECT", "INSERT", "UPDATE"}
 	}
 	return []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
 }
