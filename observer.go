@@ -1,6 +1,7 @@
 package rowlatch
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -36,7 +37,8 @@ type Outcome struct {
 	Err error
 	// Guard names what refused, or is empty: "lock", "locked", "missing",
 	// "exists", "token", "status", "version" or "condition", and from package
-	// idempotency "mismatch", "in_progress" or "claim".
+	// idempotency "mismatch", "in_progress" or "claim". It is "limit" when a
+	// rate limit refuses, which as a rule is no error.
 	Guard string
 	// Attempts counts the tries, and Conflicts those of them that lost a race.
 	Attempts  int
@@ -47,6 +49,7 @@ type Outcome struct {
 	Hold time.Duration
 	// Group is how many calls shared the commit or the read, this one included. It is 1 for
 	// a call on a handle from [DB.Grouped] that ran alone, and 0 on any other handle.
+	// For a rate limit it is 0 if the process gave the answer by itself.
 	Group int
 }
 
@@ -59,7 +62,7 @@ func (db *DB) Observe(o Observer) *DB {
 	return (*DB)(conn.WithObserver(db.handle(), func(ctx context.Context, op conn.Operation) (context.Context, func(conn.Outcome)) {
 		ctx = o.Start(ctx, Operation(op))
 		return ctx, func(out conn.Outcome) {
-			out.Guard = errs.KindOf(out.Err).Label()
+			out.Guard = cmp.Or(errs.KindOf(out.Err).Label(), out.Guard)
 			o.End(ctx, Operation(op), Outcome(out))
 		}
 	}))

@@ -51,7 +51,7 @@ func isWait(op rowlatch.Operation) bool { return strings.Contains(op.Name, ".loc
 func classify(op rowlatch.Operation, out rowlatch.Outcome) (_ outcome, errorType string) {
 	loss, isLoss := errors.AsType[*rowlatch.LockLostError](out.Err)
 	switch {
-	case out.Err == nil:
+	case out.Err == nil && out.Guard == "":
 		return succeeded, ""
 	case errors.Is(out.Err, rowlatch.ErrUnknownOutcome):
 		return unknown, "unknown_outcome"

@@ -29,6 +29,8 @@ type mysqlConn struct {
 	cached driver.Conn // set if the line's cache may be used
 	manual bool        // a statement outside a transaction must be followed by COMMIT
 
+	restore atomic.Pointer[string] // a statement that is to follow its transaction
+
 	over   atomic.Bool // its use has ended, or it has been given up
 	ending atomic.Bool // its transaction takes no more statements
 }
@@ -92,10 +94,13 @@ func (m *mysqlConn) Run(ctx context.Context, s conn.Statement) (res conn.Result,
 }
 
 // reset ends a transaction that the session has begun unasked.
-func (m *mysqlConn) reset(ctx context.Context) {
+func (m *mysqlConn) reset(ctx context.Context) { m.tidy(ctx, rollbackSQL) }
+
+// tidy runs a statement without which the connection is not fit to be used again.
+func (m *mysqlConn) tidy(ctx context.Context, statement string) {
 	ctx, cancel := conn.Cleanup(ctx)
 	defer cancel()
-	if _, err := m.conn.ExecContext(ctx, rollbackSQL); err != nil {
+	if _, err := m.conn.ExecContext(ctx, statement); err != nil {
 		discard(m.conn)
 	}
 }
@@ -126,6 +131,9 @@ func (m *mysqlConn) end(ctx context.Context, finish func() error) error {
 	case m.identity.Load().chains:
 		m.reset(ctx)
 	}
+	if restore := m.restore.Load(); restore != nil {
+		m.tidy(ctx, *restore)
+	}
 	if m.pooled {
 		release(m.conn)
 	}
@@ -144,6 +152,9 @@ func (m *mysqlConn) giveUpSoon(ctx context.Context) {
 		}
 	})
 }
+
+// Restore is for MySQL, since no other server has a [dialect.Dialect.UnboundTx].
+func (t transaction) Restore(statement string) { t.on.restore.Store(&statement) }
 
 // mysqlTx is a transaction that we began on MySQL.
 type mysqlTx struct{ transaction }

@@ -14,7 +14,7 @@ type Operation struct {
 	Lock  string
 }
 
-// Outcome is the underlying type of rowlatch.Outcome. Guard is filled in from Err.
+// Outcome is the underlying type of rowlatch.Outcome. Guard is filled in from Err, if that is a refusal.
 type Outcome struct {
 	Err       error
 	Guard     string

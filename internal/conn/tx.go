@@ -30,6 +30,9 @@ type TxOptions struct {
 	Holder bool
 	// Brisk asks for a [BriskTx]. The function must then send a statement of ours before it runs a user's code.
 	Brisk bool
+	// Bounded is for a transaction that locks rows which other processes need. Each of its waits for a lock
+	// fails after a second, and the server drops it once it has been idle for five, as when its process is frozen.
+	Bounded bool
 	// Queued, if set, is called once the transaction has waited a while for a seat. An error from it ends the wait.
 	Queued func() error
 
@@ -142,6 +145,11 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 		}
 	}()
 
+	if opts.Bounded {
+		if err := tx.bound(ctx); err != nil {
+			return nil, errs.Wrap("begin", err)
+		}
+	}
 	if err := tx.outcome(ctx, fn(ctx, tx)); err != nil {
 		return nil, err
 	}

@@ -64,6 +64,8 @@ type Dialect struct {
 	Micros      string // such a column {c} in microseconds since 1970
 	ForceIndex  string // follows a table, to make a statement use its index {c}
 	BoundWaits  string // limits each wait for a lock to {v} milliseconds, until the transaction ends
+	BoundTx     string // limits each wait for a lock to a second, and drops a transaction that is idle for five
+	UnboundTx   string // undoes that after the transaction, where it would outlast that
 	PacketLimit string // the most bytes in a statement, where to pass that costs the connection
 	ReadOnly    string // true on a standby or a replica, even for an account that may write there
 

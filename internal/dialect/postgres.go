@@ -21,6 +21,7 @@ var Postgres = &Dialect{
 	ReadOnly:  "pg_is_in_recovery()",
 
 	BoundWaits: "SELECT set_config('lock_timeout', {v}::text, true)",
+	BoundTx:    "SELECT set_config('lock_timeout', '1s', true), set_config('idle_in_transaction_session_timeout', '5s', true)",
 
 	CancelsStandbyWait: true, recognise: recognisePostgres,
 	Probes: []Probe{

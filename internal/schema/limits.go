@@ -18,6 +18,7 @@ func Limits(d *dialect.Dialect, schema string) (c Change) {
 	c.createIndexed(d, schema, LimitsTable, `
 	limit_key `+l.key+` NOT NULL,
 	rate BIGINT NOT NULL DEFAULT 0,
+	burst BIGINT NOT NULL DEFAULT 0,
 	period_ns BIGINT NOT NULL DEFAULT 1,
 	used BIGINT NOT NULL DEFAULT 0,
 	progress BIGINT NOT NULL DEFAULT 0,

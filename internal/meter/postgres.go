@@ -1,0 +1,139 @@
+package meter
+
+import (
+	"context"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+var postgres = backend{
+	step: 1, shortcut: (*Meter).takePostgres,
+	lock:  func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(lockSQL, keys, nil) },
+	read:  func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(readSQL, keys, nil) },
+	write: func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(writeSQL, keys, (*keyed).values) },
+}
+
+// In these statements {keys} is the keys, and {2} and so on are arrays with a value for each. A subquery hides each
+// from the planner, which then keeps one plan for all. A batch is written by an upsert, which finds its rows
+// by their key whatever the planner believes about the table, and takes them in the order given.
+var (
+	lockSQL = expand(`INSERT INTO {table} (limit_key, expires_at) SELECT k, {now} + {slack} FROM unnest({keys}) k WHERE {durability}
+ON CONFLICT (limit_key) DO UPDATE SET taken = 0 WHERE FALSE`)
+
+	readSQL = expand(`SELECT l.*, {now}, FALSE FROM unnest({keys}) k,
+	LATERAL (SELECT limit_key, {level} FROM {table} WHERE limit_key = k LIMIT 1) l`)
+
+	writeSQL = expand(`INSERT INTO {table} (limit_key, {level}, expires_at) SELECT * FROM unnest({keys}, {2}, {3}, {4}, {5}, {6}, {7}, {8})
+ON CONFLICT (limit_key) DO UPDATE SET ` + assignments("excluded.{c}"))
+
+	// takeSQL offers the row that a new key would have. From a key that has one at the same pace, it takes as much as
+	// that does. If there is less, it takes a multiple of {7}. The steps are those of [level.settled] and
+	// [level.expiry], and OFFSET 0 keeps each from being worked out again wherever it is used.
+	takeSQL = expand(`INSERT INTO {table} AS l (limit_key, rate, burst, period_ns, used, taken, decided_at, expires_at)
+SELECT k, rate, burst, period_ns, wanted, wanted, now, ((now + life) / {grain} + 1) * {grain}
+FROM (SELECT *, {now} AS now FROM unnest({keys}, {2}, {3}, {4}, {5}, {6}) w(k, rate, burst, period_ns, wanted, life)) w
+WHERE {durability} AND (SELECT set_config('lock_timeout', '1s', true)) IS NOT NULL
+ON CONFLICT (limit_key) DO UPDATE SET burst = excluded.burst, (used, progress, taken, decided_at, expires_at) = (
+	SELECT used + taken, progress, taken, now, ((now + {slack} + least({longest}, CASE l.rate WHEN 0 THEN l.period_ns - progress
+		ELSE ((used + taken)::float8 * l.period_ns - progress) / l.rate END / 1000)::bigint) / {grain} + 1) * {grain}
+	FROM (SELECT now, used, CASE used WHEN 0 THEN 0 ELSE mod(gone, l.period_ns)::bigint END AS progress, CASE
+			WHEN used + excluded.used <= excluded.burst THEN excluded.used
+			WHEN used >= excluded.burst THEN 0
+			ELSE excluded.burst - used - (excluded.burst - used) % {7}[array_position({keys}, l.limit_key)] END AS taken
+		FROM (SELECT now, gone, CASE WHEN gone < l.period_ns THEN l.used WHEN l.rate = 0 THEN 0
+				ELSE greatest(l.used - div(gone, l.period_ns), 0)::bigint END AS used
+			FROM (SELECT now, l.progress + ((now - l.decided_at) * 1000)::numeric * greatest(l.rate, 1) AS gone
+				FROM (SELECT greatest({now}, l.decided_at) AS now OFFSET 0) clock OFFSET 0) elapsed OFFSET 0) settled OFFSET 0) decided)
+WHERE l.rate = excluded.rate AND l.period_ns = excluded.period_ns
+RETURNING limit_key, {level}, {now}, taken`)
+)
+
+func expand(text string) string {
+	pairs := []string{
+		"{keys}", "(SELECT $1::text::bytea[])", "{level}", levelColumns,
+		"{now}", "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint", // it moves while a statement waits
+		"{grain}", strconv.Itoa(expiryGrain), "{slack}", strconv.Itoa(expirySlack), "{longest}", strconv.FormatInt(MaxPeriod.Microseconds(), 10),
+	}
+	for _, n := range "2345678" {
+		pairs = append(pairs, "{"+string(n)+"}", "(SELECT $"+string(n)+"::text::bigint[])")
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+// withArrays completes a statement. It binds arrays as text, which every driver can.
+func (m *Meter) withArrays(text string, keys []*keyed, values func(*keyed) []int64) stmt.Query {
+	var columns [][]int64
+	names := []byte{'{'}
+	for i, k := range keys {
+		names = append(hex.AppendEncode(append(names, `\\x`...), []byte(k.key)), ',')
+		if values == nil {
+			continue
+		}
+		for j, v := range values(k) {
+			if i == 0 {
+				columns = append(columns, make([]int64, len(keys)))
+			}
+			columns[j][i] = v
+		}
+	}
+	args := []any{string(names[:len(names)-1]) + "}"}
+	for _, column := range columns {
+		args = append(args, string(append(appendInts([]byte{'{'}, column), '}')))
+	}
+	commit := `CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END`
+	if m.volatile {
+		commit = "'off'"
+	}
+	text = strings.Replace(text, "{durability}", "(SELECT set_config('synchronous_commit', "+commit+", true)) IS NOT NULL", 1)
+	return stmt.Text(strings.Replace(text, "{table}", m.table, 1), args...)
+}
+
+// takePostgres decides in one statement the keys whose calls only take units, under one limit. It leaves
+// undecided a key whose limit has changed, or whose calls differ in size and do not all fit.
+func (m *Meter) takePostgres(ctx context.Context, keys []*keyed) error {
+	if since := m.isolated.Load(); since != nil && time.Since(*since) < time.Minute {
+		return nil
+	}
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k *keyed) bool {
+		return slices.ContainsFunc(k.calls, func(p *pending) bool { return p.Op != Take || p.Limit != k.calls[0].Limit })
+	})
+	if len(keys) == 0 {
+		return nil
+	}
+	q := m.withArrays(takeSQL, keys, func(k *keyed) []int64 {
+		k.reading = reading{step: 1}
+		wanted, unit := k.play(), k.calls[0].N
+		if slices.ContainsFunc(k.calls, func(p *pending) bool { return p.N != unit }) {
+			unit = wanted
+		}
+		return []int64{k.Rate, k.Burst, int64(k.Period), wanted, k.life(), max(unit, 1)}
+	})
+	var decided []*keyed
+	_, err := m.db.Write(ctx, q, func(row conn.Row) error {
+		var taken int64
+		k, r, err := m.scan(row, keys, &taken)
+		if err != nil {
+			return err
+		}
+		r.used -= taken
+		if k.reading = r; k.play() == taken {
+			decided = append(decided, k)
+		}
+		return nil
+	})
+	if conn.IsRetryable(err) {
+		// Above READ COMMITTED, a lone statement fails whenever it has had to wait for a row.
+		m.isolated.Store(new(time.Now()))
+		return nil
+	}
+	for _, k := range decided {
+		k.decided = err == nil
+	}
+	return err
+}

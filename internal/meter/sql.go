@@ -1,0 +1,109 @@
+package meter
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/stmt"
+)
+
+// backend has the statements that differ between dialects. Each is given sorted keys.
+type backend struct {
+	// lock locks the rows in that order, and makes those that are missing.
+	lock func(*Meter, []*keyed) stmt.Query
+	// read selects what [Meter.scan] takes, and then whether the server is read-only.
+	read func(*Meter, []*keyed) stmt.Query
+	// write stores each key's [keyed.values].
+	write func(*Meter, []*keyed) stmt.Query
+	// shortcut, if set, decides some of the keys with no transaction.
+	shortcut func(*Meter, context.Context, []*keyed) error
+	// step is the microseconds by which the clock moves.
+	step int64
+}
+
+// levelColumns hold a [level].
+const levelColumns = "rate, burst, period_ns, used, progress, decided_at"
+
+// values returns those of [levelColumns], and that of expires_at.
+func (k *keyed) values() []int64 {
+	return []int64{k.Rate, k.Burst, int64(k.Period), k.used, k.progress, k.at, k.expiry()}
+}
+
+// assignments sets each of those columns to the value that an upsert has proposed, whose spelling has {c} for the column.
+func assignments(proposed string) string {
+	list := strings.Split(levelColumns+", expires_at", ", ")
+	for i, column := range list {
+		list[i] = column + " = " + strings.ReplaceAll(proposed, "{c}", column)
+	}
+	return strings.Join(list, ", ")
+}
+
+// scan takes a row of limit_key, [levelColumns], the clock and one more value, and finds its key.
+func (m *Meter) scan(row conn.Row, keys []*keyed, more any) (*keyed, reading, error) {
+	var key []byte
+	var period int64
+	r := reading{step: m.sql.step}
+	if err := row.Scan(&key, &r.Rate, &r.Burst, &period, &r.used, &r.progress, &r.at, &r.now, more); err != nil {
+		return nil, r, err
+	}
+	r.Period = time.Duration(period)
+	i, found := slices.BinarySearchFunc(keys, string(key), func(k *keyed, key string) int { return strings.Compare(k.key, key) })
+	if !found || min(r.Rate, r.used, r.progress, r.at) < 0 || r.progress >= period {
+		return nil, r, fmt.Errorf("the row of key %s in %s is not one that rowlatch wrote", errs.Show(string(key)), m.table)
+	}
+	return keys[i], r, nil
+}
+
+// Where a list cannot be bound as one value, each length would be a statement to prepare. So keys are
+// written as hexadecimal digits, which cannot be read as SQL.
+var (
+	mysql  = listing(1, " FORCE INDEX (PRIMARY)", " ON DUPLICATE KEY UPDATE taken = taken", " ON DUPLICATE KEY UPDATE "+assignments("VALUES({c})"))
+	sqlite = listing(1000, "", " ON CONFLICT DO NOTHING", " ON CONFLICT (limit_key) DO UPDATE SET "+assignments("excluded.{c}"))
+)
+
+// listing returns a backend whose statements list their keys. keep and overwrite end its two upserts.
+func listing(step int64, byKey, keep, overwrite string) backend {
+	return backend{
+		step: step,
+		lock: func(m *Meter, keys []*keyed) stmt.Query {
+			expiry := ", " + m.db.Dialect().Clock + " + " + strconv.Itoa(expirySlack)
+			return list("INSERT INTO "+m.table+" (limit_key, expires_at) VALUES (", keys, func(*keyed) string { return expiry }, "), (", ")"+keep)
+		},
+		read: func(m *Meter, keys []*keyed) stmt.Query {
+			d := m.db.Dialect()
+			head := "SELECT limit_key, " + levelColumns + ", " + d.Clock + ", " + cmp.Or(d.ReadOnly, "FALSE") + " FROM " + m.table + byKey + " WHERE limit_key IN ("
+			return list(head, keys, func(*keyed) string { return "" }, ", ", ")")
+		},
+		write: func(m *Meter, keys []*keyed) stmt.Query {
+			values := func(k *keyed) string { return ", " + string(appendInts(nil, k.values())) }
+			return list("INSERT INTO "+m.table+" (limit_key, "+levelColumns+", expires_at) VALUES (", keys, values, "), (", ")"+overwrite)
+		},
+	}
+}
+
+// list writes each key and what follows it, between head and tail.
+func list(head string, keys []*keyed, after func(*keyed) string, between, tail string) stmt.Query {
+	items := make([]string, len(keys))
+	for i, k := range keys {
+		items[i] = "X'" + hex.EncodeToString([]byte(k.key)) + "'" + after(k)
+	}
+	return stmt.Text(head + strings.Join(items, between) + tail)
+}
+
+func appendInts(text []byte, values []int64) []byte {
+	for i, v := range values {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(text, v, 10)
+	}
+	return text
+}
