@@ -55,6 +55,8 @@
 //   - One process at a time, freed the moment it dies: package advisory.
 //   - The same with a TTL, through any pooler, and safe when the holder stalls:
 //     packages lease and fencedwrite.
+//   - A job once for each tick, on any number of instances: Once and Every in package lease.
+//   - Only so often, or not again for a while: package ratelimit.
 //
 // Package migrations adds the columns and tables that these need.
 package rowlatch

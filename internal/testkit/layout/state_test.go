@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"testing"
+	"time"
 	"weak"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +19,7 @@ import (
 	"github.com/rowlatch/rowlatch/migrations"
 	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/pgxdb"
+	"github.com/rowlatch/rowlatch/ratelimit"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
 
@@ -73,6 +75,10 @@ func TestStateIsFreedWithItsPool(t *testing.T) {
 				callers.Go(func() error { return rowlatch.Apply(ctx, pool.DB.Grouped(), table.UpsertOp(2, rowlatch.Add("n", 1))) })
 			}
 			check(callers.Wait())
+
+			limiter, err := ratelimit.New(pool.DB, ratelimit.Config{})
+			check(err)
+			check(second(limiter.Allow(ctx, "k", ratelimit.Window(1, time.Hour))))
 
 			leases, err := lease.New(pool.DB, lease.Config{})
 			check(err)
