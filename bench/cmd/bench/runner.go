@@ -129,12 +129,13 @@ func (r *runner) publish() error {
 // clients lists the versions of Go and of the drivers and peers in this program.
 func clients() string {
 	short := map[string]string{
-		"github.com/bsm/redislock":         "redislock",
-		"github.com/go-redsync/redsync/v4": "redsync",
-		"github.com/go-sql-driver/mysql":   "go-sql-driver/mysql",
-		"github.com/jackc/pgx/v5":          "pgx",
-		"github.com/redis/go-redis/v9":     "go-redis",
-		"go.etcd.io/etcd/client/v3":        "etcd client",
+		"github.com/bsm/redislock":           "redislock",
+		"github.com/go-redis/redis_rate/v10": "redis_rate",
+		"github.com/go-redsync/redsync/v4":   "redsync",
+		"github.com/go-sql-driver/mysql":     "go-sql-driver/mysql",
+		"github.com/jackc/pgx/v5":            "pgx",
+		"github.com/redis/go-redis/v9":       "go-redis",
+		"go.etcd.io/etcd/client/v3":          "etcd client",
 	}
 	list := []string{runtime.Version()}
 	if build, ok := debug.ReadBuildInfo(); ok {

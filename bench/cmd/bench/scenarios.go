@@ -46,6 +46,8 @@ var (
 
 	spreadJobs = []load.Case{load.JobSpread}
 	checkouts  = []load.Case{load.CheckoutSpread, load.CheckoutHot}
+	limits     = []load.Case{load.LimitSpread, load.LimitHot}
+	flood      = entry{load.LimitFlood, []string{"ratelimit", "redis-rate"}}
 
 	everyone = each([]load.Case{load.JobSpread, load.JobHot, load.LockSpread, load.LockHot},
 		"store", "coalesce", "advisory", "lease", "redsync", "redislock", "etcd", "for-update", "cas", "update")
@@ -138,6 +140,14 @@ var scenarios = []scenario{
 		targets: report.MySQLGroupedTargets,
 	},
 	{
+		name: "limit", run: (*runner).compare, database: servers.Postgres, shape: usual, rounds: 5,
+		lineup: append(each(limits, "ratelimit", "volatile", "redis-rate"), flood), targets: report.LimitTargets,
+	},
+	{
+		name: "limit-mysql", run: (*runner).compare, database: servers.MySQL, shape: usual, rounds: 3,
+		lineup: append(each(limits, "ratelimit", "redis-rate"), flood), targets: report.MySQLLimitTargets,
+	},
+	{
 		name: "allocations", run: (*runner).allocations, shape: usual,
 		lineup: each(spreadJobs, "add", "store", "coalesce", "cas", "update"),
 	},
@@ -161,6 +171,7 @@ func (r *runner) compare(ctx context.Context) error {
 			}
 			comparisons = append(comparisons, c)
 			r.add(report.Comparison(c))
+			r.addJudged(report.Statements(c))
 			for _, series := range c.Series {
 				if failed, _, example := series.Failures(); failed > 0 {
 					progress("One of the %d failures of %s: %q", failed, series.Name, example)

@@ -8,9 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
+	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/bench/internal/site"
 	"github.com/rowlatch/rowlatch/internal/testkit/servers"
+	"github.com/rowlatch/rowlatch/ratelimit"
 )
 
 // ErrNoLock marks a failure to get a lock, after which a job has certainly written nothing.
@@ -28,7 +31,7 @@ type Job func(ctx context.Context, key Key) error
 // Lock runs held while it holds the key's lock.
 type Lock func(ctx context.Context, key Key, held func() error) error
 
-// Contender is one way to do a job, to hold a lock or to check out, or several of these.
+// Contender is one way to do a job, to hold a lock, to check out or to limit a rate, or several of these.
 type Contender struct {
 	Name  string       // for flags
 	Label string       // for readers
@@ -39,6 +42,7 @@ type Contender struct {
 	Job      func(context.Context, *Instance) (Job, error)
 	Lock     func(context.Context, *Instance) (Lock, error)
 	Checkout func(context.Context, *Instance) (Checkout, error)
+	Limit    func(context.Context, *Instance) (Limit, error)
 
 	// These change the load, so that one round can compare a contender with itself.
 	SoldOut bool // it asks for the item that has no stock
@@ -97,6 +101,9 @@ var All = []Contender{
 	{Name: "granted-grouped", Label: "Apply, grouped, least grants", Ours: true, Checkout: checkout(grouped(granted), applySale(site.Products))},
 	{Name: "advisory", Label: "advisory", Ours: true, Lock: advisoryLock},
 	{Name: "lease", Label: "lease", Ours: true, Lock: leaseLock},
+	{Name: "ratelimit", Label: "ratelimit", Ours: true, Limit: rateLimit(ratelimit.Config{})},
+	{Name: "volatile", Label: "ratelimit, Volatile", Ours: true, Limit: rateLimit(ratelimit.Config{Volatile: true})},
+	{Name: "redis-rate", Label: "redis_rate", Needs: servers.Redis, Limit: redisRateLimit},
 	{Name: "redsync", Label: "redsync", Needs: servers.Redis, Job: under(redsyncLock), Lock: redsyncLock, Checkout: redsyncCheckout},
 	lua,
 	lua.TimesTen(),
@@ -117,6 +124,8 @@ type Instance struct {
 	site     site.Site
 	poolSize int
 	closers  []func() error
+
+	statements *atomic.Int64 // nil unless they are counted
 }
 
 // NewInstance returns an instance that may open poolSize connections to the database.
@@ -125,7 +134,11 @@ func NewInstance(s site.Site, poolSize int) *Instance { return &Instance{site: s
 func (in *Instance) onClose(closer func() error) { in.closers = append(in.closers, closer) }
 
 func (in *Instance) sqlPool() (*sql.DB, error) {
-	db, err := in.site.Admin()
+	open := in.site.Admin
+	if in.statements != nil && in.site.Dialect == rowlatch.MySQL {
+		open = in.countedMySQL
+	}
+	db, err := open()
 	if err != nil {
 		return nil, err
 	}

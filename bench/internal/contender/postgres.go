@@ -14,6 +14,9 @@ func (in *Instance) pgxPool(ctx context.Context) (*pgxpool.Pool, error) {
 		return nil, err
 	}
 	config.MaxConns = int32(in.poolSize)
+	if in.statements != nil {
+		config.ConnConfig.DialFunc = in.counting(postgresStatements)
+	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err

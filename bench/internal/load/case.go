@@ -10,6 +10,7 @@ const (
 	Lock     Work = iota // acquire and release a lock
 	Job                  // read, change and write a row
 	Checkout             // take units of stock, and insert an order
+	Limit                // ask a rate limiter for one unit
 )
 
 // Case is a kind of work, and how it falls on the keys.
@@ -19,6 +20,7 @@ type Case struct {
 	Hot         bool // every call takes one same key; otherwise any, at random
 	Cart        bool // a hot checkout takes other items too
 	Alone       bool // there is one worker, whatever the shape
+	Flood       bool // the hot key has used up its limit
 }
 
 // The cases.
@@ -32,8 +34,14 @@ var (
 	CheckoutHot    = Case{Name: "checkout-hot", Label: "Checkout, hot", Work: Checkout, Hot: true}
 	CheckoutCart   = Case{Name: "checkout-cart", Label: "Checkout, cart", Work: Checkout, Hot: true, Cart: true}
 	CheckoutAlone  = Case{Name: "checkout-alone", Label: "Checkout, alone", Work: Checkout, Alone: true}
+	LimitSpread    = Case{Name: "limit-spread", Label: "Limit, spread", Work: Limit}
+	LimitHot       = Case{Name: "limit-hot", Label: "Limit, hot", Work: Limit, Hot: true}
+	LimitFlood     = Case{Name: "limit-flood", Label: "Limit, flood", Work: Limit, Hot: true, Flood: true}
 
-	Cases = []Case{JobSpread, JobHot, JobAlone, LockSpread, LockHot, CheckoutSpread, CheckoutHot, CheckoutCart, CheckoutAlone}
+	Cases = []Case{
+		JobSpread, JobHot, JobAlone, LockSpread, LockHot, CheckoutSpread, CheckoutHot, CheckoutCart, CheckoutAlone,
+		LimitSpread, LimitHot, LimitFlood,
+	}
 )
 
 // Admits reports whether c can do this kind of work.
@@ -41,7 +49,8 @@ func (k Case) Admits(c contender.Contender) bool {
 	if c.SoldOut && k != CheckoutHot || c.Tenfold && k.Alone {
 		return false
 	}
-	return k.Work == Lock && c.Lock != nil || k.Work == Job && c.Job != nil || k.Work == Checkout && c.Checkout != nil
+	return k.Work == Lock && c.Lock != nil || k.Work == Job && c.Job != nil || k.Work == Checkout && c.Checkout != nil ||
+		k.Work == Limit && c.Limit != nil
 }
 
 // items is the size of an order.

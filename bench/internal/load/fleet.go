@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
+	"time"
 
 	"github.com/rowlatch/rowlatch/bench/internal/contender"
 	"github.com/rowlatch/rowlatch/bench/internal/site"
@@ -42,6 +44,11 @@ type Fleet struct {
 	checkouts []contender.Checkout // and in a checkout case
 	stock     contender.Stock
 
+	limits     []contender.Limit // one for each instance in a limit case
+	statements []*atomic.Int64   // likewise in a flood
+	buckets    []bucket          // one for each key
+	opened     time.Time
+
 	// watch, if set, is given the work of each turn to run. Calls then leave no latencies, which
 	// would count as the contender's memory.
 	watch func(work func())
@@ -72,6 +79,9 @@ func (f *Fleet) setUp(ctx context.Context, c contender.Contender) (err error) {
 	f.jobs = make([]contender.Job, shape.Instances)
 	f.locks = make([]contender.Lock, shape.Instances)
 	f.checkouts = make([]contender.Checkout, shape.Instances)
+	if f.kind.Work == Limit {
+		f.limits, f.buckets, f.opened = make([]contender.Limit, shape.Instances), make([]bucket, len(f.keys)), time.Now()
+	}
 	for i := 0; i < shape.Instances && err == nil; i++ {
 		switch in := f.newInstance(); f.kind.Work {
 		case Job:
@@ -80,6 +90,11 @@ func (f *Fleet) setUp(ctx context.Context, c contender.Contender) (err error) {
 			f.locks[i], err = c.Lock(ctx, in)
 		case Checkout:
 			f.checkouts[i], err = c.Checkout(ctx, in)
+		case Limit:
+			if f.kind.Flood {
+				f.statements = append(f.statements, in.CountStatements())
+			}
+			f.limits[i], err = c.Limit(ctx, in)
 		}
 	}
 	if err == nil && f.kind.Work == Checkout {

@@ -33,7 +33,8 @@ type Round struct {
 	Rate          float64       // calls per second that succeeded before the round's end
 	P50, P99, Max time.Duration // of every call that began, however and whenever it ended
 	Calls, Failed int
-	Failure       error // one of the failures
+	Failure       error   // one of the failures
+	Statements    float64 // per second, from the instance that sent the most; counted only in a flood
 }
 
 type call func(ctx context.Context, instance int, key contender.Key) error
@@ -44,6 +45,7 @@ type tally struct {
 	calls, inTime, failed int
 	doubtful              int // failures that may have written
 	failure               error
+	statements            int64
 }
 
 func (t *tally) add(more tally) {
@@ -52,6 +54,7 @@ func (t *tally) add(more tally) {
 	t.inTime += more.inTime
 	t.failed += more.failed
 	t.doubtful += more.doubtful
+	t.statements += more.statements
 	t.failure = cmp.Or(t.failure, more.failure)
 }
 
@@ -69,6 +72,7 @@ func (t *tally) round(duration time.Duration) Round {
 		Rate: float64(t.inTime) / duration.Seconds(),
 		P50:  stats.Percentile(t.latencies, 50), P99: stats.Percentile(t.latencies, 99), Max: stats.Percentile(t.latencies, 100),
 		Calls: t.calls, Failed: t.failed, Failure: t.failure,
+		Statements: float64(t.statements) / duration.Seconds(),
 	}
 }
 
@@ -98,6 +102,8 @@ func (f *Fleet) run(ctx context.Context, duration time.Duration, hold func()) (t
 		t, err = f.runLocks(ctx, duration, hold)
 	case Checkout:
 		t, err = f.runCheckouts(ctx, duration)
+	case Limit:
+		t, err = f.runLimits(ctx, duration)
 	}
 	if err == nil && t.failed == t.calls {
 		err = fmt.Errorf("every call failed: %w", t.failure)

@@ -75,10 +75,12 @@ func find(c load.Comparison, name string) (load.Series, bool) {
 	return load.Series{}, false
 }
 
-// baseline is redsync, or without it the first contender.
+// baseline is redsync or redis_rate, or without them the first contender.
 func baseline(c load.Comparison) load.Series {
-	if s, ok := find(c, "redsync"); ok {
-		return s
+	for _, name := range []string{"redsync", "redis-rate"} {
+		if s, ok := find(c, name); ok {
+			return s
+		}
 	}
 	return c.Series[0]
 }

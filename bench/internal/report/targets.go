@@ -99,6 +99,18 @@ func groupedTargets(store float64) []Target {
 	}
 }
 
+// The targets for rate limits. [Statements] has one more for a flood.
+var (
+	LimitTargets      = slices.Concat(limits("ratelimit", 0.8, 0.6), limits("volatile", 1.3, 1.6), flood)
+	MySQLLimitTargets = slices.Concat(limits("ratelimit", 0.2, 0.15), flood)
+
+	flood = []Target{{load.LimitFlood, "ratelimit", "redis-rate", false, 10}}
+)
+
+func limits(ours string, spread, hot float64) []Target {
+	return []Target{{load.LimitSpread, ours, "redis-rate", false, spread}, {load.LimitHot, ours, "redis-rate", false, hot}}
+}
+
 func checkouts(ours, peer string, spread, hot float64) []Target {
 	return []Target{{load.CheckoutSpread, ours, peer, false, spread}, {load.CheckoutHot, ours, peer, false, hot}}
 }
