@@ -22,6 +22,7 @@ func TestAPI(t *testing.T) {
 	}{
 		{"github.com/go-redsync/redsync/v4", "redsync", []string{"New"}},
 		{"github.com/bsm/redislock", "redislock", []string{"New", "Obtain", "ObtainMulti"}},
+		{"github.com/go-redis/redis_rate/v10", "redis_rate", []string{"NewLimiter"}},
 	} {
 		original, ours := exports(t, p.original), exports(t, "github.com/rowlatch/rowlatch/compat/"+p.ours)
 		var differ []string
