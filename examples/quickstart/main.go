@@ -37,6 +37,7 @@ func play(ctx context.Context, s *demo.Stage) error {
 		{"Use a coupon exactly once", t.coupon},
 		{"Survive a stalled lease holder", t.stalledHolder},
 		{"Take an advisory lock", t.advisoryLock},
+		{"Limit a rate", t.limit},
 	} {
 		fmt.Fprintf(s.Out, "\n%d. %s\n", i+1, step.title)
 		if err := step.run(ctx); err != nil {

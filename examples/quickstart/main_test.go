@@ -21,6 +21,7 @@ func wantTour(t *testing.T, args []string, last string) string {
 	for _, line := range []string{
 		`unguarded: +balance \d+, [1-9]\d* lost`, `optimistic: balance 100, 0 lost`, `token 101 is refused`, `: 1 won, 19 found`,
 		`by its guard, is refused`, `by its token, is refused`, last,
+		`3 of 20 logins are allowed`, `a second SMS must wait \d`, `after a refund it is allowed: true`,
 	} {
 		if !regexp.MustCompile(line).MatchString(out.String()) {
 			t.Errorf("no %q in\n%s", line, &out)

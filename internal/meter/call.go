@@ -8,7 +8,7 @@ type Op uint8
 // The operations.
 const (
 	Take     Op = iota // N units, or none
-	TakeUpTo           // as many of N units as there are
+	TakeUpTo           // N units, or else all that there is, with the part of a unit that has come back
 	Peek               // what Take would say, with nothing taken
 	Give               // N units back
 	Reset              // all units back. It needs no Limit.
@@ -71,7 +71,9 @@ func (r *reading) apply(c Call) Verdict {
 		r.level = r.less(c.N)
 	case c.Op != Peek:
 		v.Taken = min(c.N, r.free())
-		r.used += v.Taken
+		if r.used += v.Taken; v.Taken < c.N {
+			r.progress = 0
+		}
 	}
 	v.Remaining, v.ResetAfter = r.free(), r.wait(r.used)
 	return v
