@@ -60,7 +60,8 @@ func (k *keyed) spent() bool {
 
 // look gives each call the verdict that it would have by itself, from a read that takes no lock.
 func (m *Meter) look(ctx context.Context, keys []*keyed) error {
-	if _, err := m.read(ctx, m.db, keys); err != nil {
+	err := conn.Retry(ctx, m.db, nil, func() error { _, err := m.read(ctx, m.db, keys); return err })
+	if err != nil {
 		return err
 	}
 	for _, k := range keys {
