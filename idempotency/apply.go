@@ -39,6 +39,7 @@ func Apply[T any](ctx context.Context, db *rowlatch.DB, req Request, result T, o
 	if err != nil {
 		return stored, false, e.wrap(err)
 	}
+	defer e.used(ctx, h)()
 	err = e.report(ctx, h, "apply", func(ctx context.Context, out *conn.Outcome) error {
 		alone := func() error {
 			if err := list.Announce(ctx, h); err != nil {

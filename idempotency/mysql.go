@@ -9,7 +9,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-var mysql = backend{peek: attempt.peekMySQL, upsert: attempt.upsertMySQL, insert: attempt.insertMySQL, literals: true, prune: pruneMySQL}
+var mysql = backend{peek: attempt.peekMySQL, upsert: attempt.upsertMySQL, insert: attempt.insertMySQL, literals: true}
 
 func (a attempt) peekMySQL(ctx context.Context, h *conn.Handle) (r *row, locked bool, err error) {
 	if r, err = a.read(ctx, h, a.server.ShareLock+" NOWAIT"); !dialect.LockTimeout.Has(err) && !conn.IsRetryable(err) {
@@ -74,12 +74,4 @@ func (a attempt) writeMySQL(ctx context.Context, tx *conn.Handle, q stmt.Query) 
 		return errBusy
 	}
 	return err
-}
-
-// pruneMySQL looks each row up by its whole key, which alone keeps clear of neighbouring rows that are in use.
-// sql_safe_updates takes the scan of the derived table for a missing key. Each of the two comments
-// turns it off for this statement, on MariaDB and on MySQL.
-func pruneMySQL(d *dialect.Dialect, table, expired string) string {
-	return "/*M! SET STATEMENT sql_safe_updates = 0 FOR */ DELETE /*+ SET_VAR(sql_safe_updates = 0) */ " + table + " FROM (" + expired + ") AS expired STRAIGHT_JOIN " + table + " FORCE INDEX (PRIMARY)" +
-		" ON " + table + ".scope = expired.scope AND " + table + ".request_key = expired.request_key WHERE expires_at <= " + d.Clock
 }

@@ -18,6 +18,7 @@ type options struct {
 	schema               string
 	retention, wait, ttl time.Duration
 	isolation            sql.IsolationLevel
+	noPrune              bool
 	sql                  *backend
 }
 
@@ -44,6 +45,10 @@ func TTL(d time.Duration) Option { return func(o *options) { o.ttl = d } }
 // Isolation sets the level of the transaction that [Do] begins, as
 // [rowlatch.Isolation] does for [rowlatch.InTx]. The default is the server's.
 func Isolation(level sql.IsolationLevel) Option { return func(o *options) { o.isolation = level } }
+
+// NoPrune keeps a call from starting the deletion of expired keys in the background.
+// If every call has it, the table grows until you call [Prune].
+func NoPrune() Option { return func(o *options) { o.noPrune = true } }
 
 const (
 	day     = 24 * time.Hour

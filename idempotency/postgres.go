@@ -11,7 +11,7 @@ import (
 )
 
 var postgres = backend{
-	peek: attempt.peekUnlocked, upsert: attempt.upsertPostgres, insert: attempt.insertPostgres, insertsUnread: true, prune: pruneWith,
+	peek: attempt.peekUnlocked, upsert: attempt.upsertPostgres, insert: attempt.insertPostgres, insertsUnread: true,
 	awaited: "current_setting('synchronous_standby_names') <> '' AND NOT pg_is_in_recovery()",
 }
 

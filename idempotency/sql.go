@@ -31,8 +31,6 @@ type backend struct {
 	insertsUnread bool
 	// literals is set where to bind a value in a transaction costs a round trip.
 	literals bool
-	// prune returns the statement that deletes from table the keys that expired selects.
-	prune func(d *dialect.Dialect, table, expired string) string
 	// awaited, if set, is true where others can see a commit that its synchronous standby does not have.
 	awaited string
 }
@@ -110,12 +108,6 @@ func (a attempt) onConflict(d *dialect.Dialect, values string) string {
 			claimed_until = excluded.claimed_until, expires_at = excluded.expires_at
 		WHERE t.expires_at <= ` + d.Clock + `
 			OR t.result IS NULL AND t.claimed_until <= ` + d.Clock + ` AND t.fingerprint = excluded.fingerprint`
-}
-
-// pruneWith is a prune for a server whose DELETE can follow a WITH that runs once.
-func pruneWith(_ *dialect.Dialect, table, expired string) string {
-	return "WITH expired AS MATERIALIZED (" + expired + ") DELETE FROM " + table +
-		" WHERE (scope, request_key) IN (SELECT scope, request_key FROM expired)"
 }
 
 // hold starts the TTL of e's claim. The row outlives the claim by the retention.

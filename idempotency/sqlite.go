@@ -7,7 +7,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-var sqlite = backend{peek: attempt.peekUnlocked, upsert: attempt.upsertSQLite, prune: pruneWith}
+var sqlite = backend{peek: attempt.peekUnlocked, upsert: attempt.upsertSQLite}
 
 func (a attempt) upsertSQLite(ctx context.Context, tx *conn.Handle) (bool, error) {
 	d := tx.Dialect()

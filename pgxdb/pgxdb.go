@@ -50,7 +50,7 @@ func Wrap(q Querier) *rowlatch.DB {
 		}
 	case *pgxpool.Conn:
 		if q != nil {
-			d = single{q.Conn()}
+			d = acquired{single{q.Conn()}, poolOf(q)}
 		}
 	case *pgx.Conn:
 		if q != nil {

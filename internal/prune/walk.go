@@ -1,0 +1,165 @@
+package prune
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+)
+
+const (
+	// beginning is before every expiry.
+	beginning = math.MinInt64
+
+	usualStep, largestStep = 500, 4000 // rows in one DELETE
+	stepBytes              = 256 << 10 // of their keys
+	largestPage            = 64_000    // rows in one read
+)
+
+// key has a value for each column of [Table.Key].
+type key [][]byte
+
+// walk is one pass through a table's expired rows, in the order of their expiry.
+type walk struct {
+	Table
+	h     *conn.Handle
+	sql   *backend
+	place place
+	// background is set if nobody waits for it. It then bounds its statements, and pauses between them.
+	background bool
+	hurried    bool
+
+	after      int64 // it has been through the rows that expire up to this time
+	until      int64 // an explicit pass ends here, however fast further rows expire
+	step, page int
+	found      []key
+	stuck      bool // the page is as large as it can be, and all of it expires at after+1
+	deleted    int64
+}
+
+func newWalk(t Table, h *conn.Handle, at place, after int64) *walk {
+	return &walk{Table: t, h: h, sql: backendOf(h), place: at, after: after, until: math.MaxInt64, step: usualStep, page: usualStep}
+}
+
+func (w *walk) hurry() { w.hurried, w.step = true, min(2*w.step, largestStep) }
+
+func (w *walk) relax() { w.hurried, w.step = false, max(w.step/2, usualStep) }
+
+func (w *walk) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if w.background {
+		return context.WithTimeout(ctx, stepTimeout)
+	}
+	return ctx, func() {}
+}
+
+// find reads the next page into w.found, moves the cursor, and reports whether there may be another.
+//
+// The cursor stops short of a full page's last expiry, which more rows may share. PostgreSQL's index cannot
+// be entered in the middle of those, so while they fill the page it doubles, which keeps the pass linear.
+func (w *walk) find(ctx context.Context) (more bool, err error) {
+	ctx, cancel := w.bound(ctx)
+	defer cancel()
+	var now, least, most int64
+	err = w.isolated(ctx, w.place.strict, func(ctx context.Context, h *conn.Handle) error {
+		w.found, least, most = w.found[:0], math.MaxInt64, math.MinInt64
+		_, err := h.Read(ctx, w.selectExpired(), func(row conn.Row) error {
+			var isClock, at int64
+			k, targets := make(key, len(w.Key)), []any{&isClock, &at}
+			for i := range k {
+				targets = append(targets, &k[i])
+			}
+			if err := row.Scan(targets...); err != nil || isClock != 0 {
+				now = at
+				return err
+			}
+			w.found, least, most = append(w.found, k), min(least, at), max(most, at)
+			return nil
+		})
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	if !w.background {
+		w.until = min(w.until, now)
+	}
+	switch w.stuck = false; {
+	case len(w.found) < w.page:
+		w.after = now
+		return false, nil
+	case least < most:
+		w.after, w.page = most-1, w.step
+	default:
+		w.after, w.stuck, w.page = max(most, beginning+1)-1, w.page == largestPage, min(2*w.page, largestPage)
+	}
+	return w.after < w.until, nil
+}
+
+// deleteFound deletes those of w.found that are still expired and not locked.
+func (w *walk) deleteFound(ctx context.Context) error {
+	before := w.deleted
+	for keys := w.found; len(keys) > 0; {
+		n, start := w.fitting(keys), time.Now()
+		if err := w.delete(ctx, keys[:n]); err != nil {
+			return err
+		}
+		keys = keys[n:]
+		// SQLite's writers do not queue, and get in only while the lock is free.
+		if full := len(keys) > 0 || n >= usualStep; full && w.background && (!w.hurried || !w.h.Dialect().RowLocks) {
+			if err := Pause(ctx, start); err != nil {
+				return err
+			}
+		}
+	}
+	if w.stuck && w.deleted == before {
+		w.after++
+	}
+	return nil
+}
+
+// fitting returns how many of keys go into one statement.
+func (w *walk) fitting(keys []key) (n int) {
+	for size := 0; n < min(len(keys), w.step) && size < stepBytes; n++ {
+		for _, part := range keys[n] {
+			size += len(part)
+		}
+	}
+	return n
+}
+
+func (w *walk) delete(ctx context.Context, keys []key) error {
+	ctx, cancel := w.bound(ctx)
+	defer cancel()
+	var res conn.Result
+	q := w.sql.delete(w, keys)
+	err := w.isolated(ctx, w.place.strict || w.sql.locksGaps, func(ctx context.Context, h *conn.Handle) (err error) {
+		res, err = h.Write(ctx, q, nil)
+		return err
+	})
+	if err == nil {
+		w.deleted += res.Rows
+	}
+	return err
+}
+
+// idleLimit is how long a process that freezes in a step's transaction keeps its rows locked.
+const idleLimit = 2 * time.Second
+
+// isolated runs one statement, which commits by itself unless it needs a transaction to be READ COMMITTED.
+func (w *walk) isolated(ctx context.Context, needsTx bool, fn conn.TxFunc) error {
+	if !needsTx {
+		return conn.Retry(ctx, w.h, nil, func() error { return fn(ctx, w.h) })
+	}
+	return w.h.Transact(ctx, conn.TxOptions{ReadCommitted: true}, func(ctx context.Context, tx *conn.Handle) error {
+		if w.sql.boundIdle != nil {
+			if err := w.sql.boundIdle(ctx, tx); err != nil {
+				return err
+			}
+		}
+		return fn(ctx, tx)
+	})
+}
+
+func backendOf(h *conn.Handle) *backend { return dialect.Pick(h.Dialect(), &postgres, &mysql, &sqlite) }
