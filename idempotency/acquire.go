@@ -61,12 +61,15 @@ func (e *entry) acquire(ctx context.Context, h *conn.Handle, opts conn.TxOptions
 		}
 		defer ticket.Leave()
 	}
-	for n := 1; ; n++ {
+	for n, looks := 1, (pruneWatch{until: start.Add(grace)}); ; n++ {
 		stored, err := a.try(ctx, h)
 		if !errors.Is(err, errBusy) {
 			return stored, err
 		}
 		left := time.Until(deadline)
+		if left <= 0 && h.Err() == nil {
+			left = looks.overtime(ctx, h, e)
+		}
 		if left <= 0 || h.Err() != nil {
 			return nil, e.wrap(ErrInProgress)
 		}

@@ -193,18 +193,18 @@ func TestSchemaAndMissingTable(t *testing.T) {
 		ctx, name := t.Context(), db.Schema(t)
 		in := idempotency.Schema(name)
 		db.Exec(t, `CREATE TABLE payments (id {autokey}, amount BIGINT NOT NULL)`)
-		_, _, err := idempotency.Do(ctx, db.DB, request, pay, in)
+		_, _, err := idempotency.Do(ctx, db.DB, request, pay, in, noPrune)
 		wantText(t, err, "migrations.Up")
 		wantText(t, rowlatch.InTx(ctx, db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
-			_, err := idempotency.Begin[receipt](ctx, tx, request, in)
+			_, err := idempotency.Begin[receipt](ctx, tx, request, in, noPrune)
 			return err
 		}), "migrations.Up")
 		_, err = idempotency.Prune(ctx, db.DB, in)
 		wantText(t, err, "migrations.Up")
 
 		must(t, migrations.Up(ctx, db.SQL, db.Dialect, migrations.Schema(name)))
-		do(t, db.DB, request, false, in)
-		do(t, db.DB, request, true, in)
+		do(t, db.DB, request, false, in, noPrune)
+		do(t, db.DB, request, true, in, noPrune)
 		db.Exec(t, `UPDATE "`+name+`".rowlatch_idempotency SET expires_at = 0`)
 		if n, err := idempotency.Prune(ctx, db.DB, in); n != 1 || err != nil {
 			t.Errorf("pruned %d, %v; want 1", n, err)

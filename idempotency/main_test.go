@@ -59,7 +59,7 @@ func do(t *testing.T, db *rowlatch.DB, req idempotency.Request, wantReplay bool,
 
 // stall starts a call that pays and then waits, holding its key. finish makes
 // its function return the given error, and returns the call's.
-func stall(t *testing.T, db *rowlatch.DB, req idempotency.Request) (finish func(error) error) {
+func stall(t *testing.T, db *rowlatch.DB, req idempotency.Request, opts ...idempotency.Option) (finish func(error) error) {
 	t.Helper()
 	paid, verdict, done := make(chan struct{}), make(chan error), make(chan error, 1)
 	go func() {
@@ -74,7 +74,7 @@ func stall(t *testing.T, db *rowlatch.DB, req idempotency.Request) (finish func(
 			case <-ctx.Done():
 			}
 			return r, err
-		})
+		}, opts...)
 		done <- err
 	}()
 	select {

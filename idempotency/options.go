@@ -34,7 +34,7 @@ func Retention(d time.Duration) Option { return func(o *options) { o.retention =
 
 // Wait sets how long a duplicate waits for the call that has its key, before it
 // fails with [ErrInProgress]. The default is 5 seconds and the most is 24 hours.
-// Zero does not wait.
+// Zero does not wait, except for up to a second for an expired key, which may be being pruned.
 func Wait(d time.Duration) Option { return func(o *options) { o.wait = d } }
 
 // TTL sets how long a claim from [Begin] holds off other calls, by the

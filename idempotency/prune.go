@@ -3,6 +3,7 @@ package idempotency
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -47,4 +48,33 @@ func (o options) used(ctx context.Context, h *conn.Handle) (after func()) {
 		return func() {}
 	}
 	return o.keys().Used(ctx, h)
+}
+
+// pruneWatch keeps a call that will hardly wait from taking the deletion of its expired key for a call in progress.
+type pruneWatch struct {
+	until   time.Time
+	missing bool // the key has been seen to have no row
+}
+
+// overtime returns how much longer a call that has found its key busy is to try, though its [Wait] is over.
+// A row that is expired may be about to go, and one that is missing may have just gone.
+func (w *pruneWatch) overtime(ctx context.Context, h *conn.Handle, e *entry) time.Duration {
+	left := time.Until(w.until)
+	if h.InTx() { // whose own read could begin its snapshot
+		h, left = h.Owner(), min(left, prune.Linger)
+	}
+	if left <= 0 || w.missing || h == nil || !h.Dialect().RowLocks {
+		return 0
+	}
+	if h.Pool() != nil { // which may have no connection to give
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, left)
+		defer cancel()
+	}
+	r, err := e.read(ctx, h.Unhooked(), "")
+	if err != nil || r != nil && !r.expired {
+		return 0
+	}
+	w.missing = r == nil
+	return left
 }

@@ -18,8 +18,6 @@ type backend struct {
 	delete func(w *walk, keys []key) stmt.Query
 	// locksGaps is set if, at the usual isolation, that would lock the place of a key that has gone.
 	locksGaps bool
-	// boundIdle, if set, applies [idleLimit] to a transaction.
-	boundIdle conn.TxFunc
 }
 
 var (
@@ -27,9 +25,6 @@ var (
 		locate: `SELECT concat_ws(' ', current_database(), current_user, current_setting('search_path')),
 	current_setting('transaction_isolation') <> 'read committed'`,
 		delete: deletePostgres,
-		boundIdle: func(ctx context.Context, tx *conn.Handle) error {
-			return tx.Exec(ctx, stmt.Text("SET LOCAL idle_in_transaction_session_timeout = "+strconv.FormatInt(idleLimit.Milliseconds(), 10)))
-		},
 	}
 	mysql  = backend{locate: "SELECT CONCAT_WS(' ', DATABASE(), CURRENT_USER()), FALSE", delete: deleteMySQL, locksGaps: true}
 	sqlite = backend{delete: deleteSQLite}

@@ -144,22 +144,12 @@ func (w *walk) delete(ctx context.Context, keys []key) error {
 	return err
 }
 
-// idleLimit is how long a process that freezes in a step's transaction keeps its rows locked.
-const idleLimit = 2 * time.Second
-
 // isolated runs one statement, which commits by itself unless it needs a transaction to be READ COMMITTED.
 func (w *walk) isolated(ctx context.Context, needsTx bool, fn conn.TxFunc) error {
 	if !needsTx {
 		return conn.Retry(ctx, w.h, nil, func() error { return fn(ctx, w.h) })
 	}
-	return w.h.Transact(ctx, conn.TxOptions{ReadCommitted: true}, func(ctx context.Context, tx *conn.Handle) error {
-		if w.sql.boundIdle != nil {
-			if err := w.sql.boundIdle(ctx, tx); err != nil {
-				return err
-			}
-		}
-		return fn(ctx, tx)
-	})
+	return w.h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Bounded: true}, fn)
 }
 
 func backendOf(h *conn.Handle) *backend { return dialect.Pick(h.Dialect(), &postgres, &mysql, &sqlite) }
