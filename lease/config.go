@@ -74,6 +74,7 @@ type options struct {
 	slots                 int
 	manual                bool
 	metadata              string
+	secret                []byte
 }
 
 // Wait gives up with [rowlatch.ErrLocked] after waiting d for other holders.
@@ -90,9 +91,8 @@ func TTL(d time.Duration) Option { return func(o *options) { o.ttl = d } }
 func MaxHold(d time.Duration) Option { return func(o *options) { o.maxHold = d } }
 
 // MinHold keeps the name from everybody until d after it was acquired, even if
-// its holder unlocks or dies before then. With it, a cron job that is quickly
-// done does not run again on a machine whose timer fires a little later.
-// [Locker.Break] ends it.
+// its holder unlocks or dies before then. [Locker.Break] ends it. For a job
+// that is to run once for each tick of a schedule, use [Locker.Once] instead.
 func MinHold(d time.Duration) Option { return func(o *options) { o.minHold = d } }
 
 // Slots makes the name a semaphore for n holders, from 1 to 1,000. [Lock.Slot]
@@ -134,7 +134,7 @@ func (c *Config) options(opts []Option) (options, error) {
 }
 
 func (o *options) request(names []string) store.Request {
-	r := store.Request{Names: names, Slots: o.slots, TTL: o.ttl, MinHold: o.minHold}
+	r := store.Request{Names: names, Slots: o.slots, TTL: o.ttl, MinHold: o.minHold, Secret: o.secret}
 	if o.metadata != "" {
 		r.Metadata = []byte(o.metadata)
 	}

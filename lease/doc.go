@@ -25,8 +25,10 @@
 //   - Take several names without deadlock: [Locker.LockAll].
 //   - Let in up to n holders: [Slots].
 //   - Elect a leader: [Locker.Lead].
-//   - Run a cron job once across a fleet: [Locker.TryDo] with [MinHold].
+//   - Run a job once for each tick across a fleet: [Locker.Every], or
+//     [Locker.Once] under a scheduler of your own.
 //   - Bound a hold: [MaxHold], or [NoRenew] with [Lock.Extend].
+//   - Keep a name after its work is done: [MinHold].
 //   - Operate: [Locker.List], [Locker.Holder], [Locker.Break], [Locker.Prune].
 //   - Move off a Redis lock in a rolling deploy: [Config.Also].
 //

@@ -54,13 +54,46 @@ func Example() {
 	// stalled: rowlatch: lock "account:42" was lost: its TTL passed without a renewal
 }
 
+func ExampleLocker_Once() {
+	_, locks, done := open()
+	defer done()
+
+	tick := time.Date(2025, time.March, 1, 3, 0, 0, 0, time.UTC)                       // when the job was due, and not when a timer fired
+	for _, outcome := range []error{errors.New("the mail server is down"), nil, nil} { // as on three machines
+		fmt.Println(locks.Once(context.Background(), "nightly-report", tick, func(context.Context, *lease.Lock) error {
+			return outcome
+		}))
+	}
+	// Output:
+	// true the mail server is down
+	// true <nil>
+	// false <nil>
+}
+
+func ExampleLocker_Every() {
+	_, locks, done := open()
+	defer done()
+	ctx, shutDown := context.WithCancel(context.Background())
+	defer shutDown()
+
+	err := locks.Every(ctx, "nightly-report", 24*time.Hour, func(_ context.Context, _ *lease.Lock, tick time.Time) error {
+		fmt.Println("the report that was due at", tick.Format("15:04 MST"))
+		shutDown() // a service would go on
+		return nil
+	})
+	fmt.Println(errors.Is(err, context.Canceled))
+	// Output:
+	// the report that was due at 00:00 UTC
+	// true
+}
+
 func ExampleMinHold() {
 	_, locks, done := open()
 	defer done()
 
-	for range 2 { // as on two machines whose timers fire a moment apart
-		err := locks.TryDo(context.Background(), "nightly-report", func(context.Context, *lease.Lock) error {
-			fmt.Println("sent the report")
+	for range 2 { // as on two machines that notice the same fault
+		err := locks.TryDo(context.Background(), "restart:search", func(context.Context, *lease.Lock) error {
+			fmt.Println("restarted")
 			return nil
 		}, lease.MinHold(10*time.Minute))
 		if errors.Is(err, rowlatch.ErrLocked) {
@@ -68,7 +101,7 @@ func ExampleMinHold() {
 		}
 	}
 	// Output:
-	// sent the report
+	// restarted
 	// skipped
 }
 

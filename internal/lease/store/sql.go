@@ -20,6 +20,7 @@ type tables struct {
 	*backend
 	dialect                 *dialect.Dialect
 	leases, waiters, guards string
+	ticks                   string
 	keyed                   []string // those that have a row for each key
 	// now is the server's clock, for [checkClock]. Where an account can write to a
 	// read-only server, a session's is negative on such a server.

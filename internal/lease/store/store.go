@@ -81,6 +81,7 @@ func New(db *conn.Handle, c Config) (*Store, error) {
 			leases:  d.Quote(c.Schema, schema.LeasesTable),
 			waiters: d.Quote(c.Schema, schema.LeaseWaitersTable),
 			guards:  d.Quote(c.Schema, schema.LeaseGuardsTable),
+			ticks:   d.Quote(c.Schema, schema.TicksTable),
 		},
 		db:       db,
 		idPrefix: newID()[:8],

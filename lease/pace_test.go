@@ -1,0 +1,52 @@
+package lease
+
+import (
+	"testing"
+	"time"
+)
+
+func TestTicksCountFrom1970(t *testing.T) {
+	now := time.Date(2025, time.March, 4, 5, 6, 7, 8, time.FixedZone("", 5*3600+1800))
+	for period, want := range map[time.Duration]string{
+		time.Hour:          "2025-03-03T23:00:00Z",
+		24 * time.Hour:     "2025-03-03T00:00:00Z",
+		7 * 24 * time.Hour: "2025-02-27T00:00:00Z", // a Thursday
+	} {
+		tick := tickAt(now, period)
+		if got := tick.Format(time.RFC3339Nano); got != want || !tickAt(tick, period).Equal(tick) || !tickAt(tick.Add(-1), period).Equal(tick.Add(-period)) {
+			t.Errorf("the tick of %v is %s, want %s", period, got, want)
+		}
+	}
+}
+
+func TestPace(t *testing.T) {
+	for _, period := range []time.Duration{minPeriod, time.Second, time.Hour, maxPeriod} {
+		p, tick := pace{period: period, ttl: defaultTTL}, time.Unix(0, 0)
+		for range 100 {
+			tick = tick.Add(1)
+			if !p.turnTo(tick) || p.turnTo(tick) || p.pause(tick, false) != 0 {
+				t.Fatalf("%v: a new tick is not tried at once", period)
+			}
+			if got := p.pause(tick, true); got != min(period, maxSleep) {
+				t.Fatalf("%v: it sleeps for %v after a success", period, got)
+			}
+			if p.failed(tick); p.pause(tick, false) > period/10 || p.afterOutage(1) > period/10 {
+				t.Fatalf("%v: the first retry is late", period)
+			}
+			var longest time.Duration
+			for range 100 {
+				p.failed(tick)
+				longest = max(longest, p.retryAt.Sub(tick))
+				if end := tick.Add(period - 1); p.pause(end, false) > 1 {
+					t.Fatalf("%v: it sleeps past the next tick", period)
+				}
+				if p.gaveWay(tick); p.pause(tick, false) > min(period/10, defaultTTL) {
+					t.Fatalf("%v: it would be slow to see that a holder has failed", period)
+				}
+			}
+			if longest < period/10 || longest > period/4 {
+				t.Fatalf("%v: it backs off to %v", period, longest)
+			}
+		}
+	}
+}
