@@ -91,7 +91,7 @@ func (r *rota) step(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	read := time.Now()
-	if r.turnTo(tickAt(job.Now, r.period)) {
+	if r.turnTo(store.TickAt(job.Now, r.period)) {
 		l.warnIfSilenced(r.name, job)
 	}
 	if pause := r.pause(job.Now, job.Done(r.tick)); pause > 0 {
@@ -115,11 +115,6 @@ func (r *rota) step(ctx context.Context) (time.Duration, error) {
 		r.gaveWay(now)
 	}
 	return r.pause(now, false), nil
-}
-
-// tickAt returns the latest multiple of period since 1970 that is not after now.
-func tickAt(now time.Time, period time.Duration) time.Time {
-	return time.Unix(0, 0).UTC().Add(time.Duration(now.UnixNano()).Truncate(period))
 }
 
 // pace says when one process next looks at a job. Its times are by the database's clock.

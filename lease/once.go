@@ -123,7 +123,7 @@ func (t *turn) take(ctx context.Context) error {
 			return hold.Wrap(t.name, conn.Cancelled(held))
 		}
 		if t.period > 0 {
-			t.tick = later(t.tick, tickAt(job.Now, t.period))
+			t.tick = later(t.tick, store.TickAt(job.Now, t.period))
 		}
 		t.ran = true
 		if err := t.fn(held, lock); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,6 +27,7 @@ const maxOwner = 255
 type runner struct {
 	*app
 	ttl, wait, minHold, maxHold, grace duration
+	oncePer                            duration
 	noWait                             bool
 	slots                              int
 	conflictCode                       uint8
@@ -43,6 +46,10 @@ The command gets this process's input, output and signals, and its exit code is
 passed on. ROWLATCH_TOKEN holds the fencing token, ROWLATCH_NAME the name and
 ROWLATCH_SLOT the slot.
 
+With --once-per, the command is skipped, silently and with exit code 0, if it has
+succeeded in this period or is running elsewhere. Periods are counted from
+1970-01-01 00:00 UTC, and ROWLATCH_TICK holds the start of this one.
+
 If the lease is lost, the command and its children get SIGTERM, and SIGKILL after
 --grace or just before another could take the lease, whichever is sooner. They are
 also killed if rowlatch is.
@@ -53,7 +60,7 @@ also killed if rowlatch is.
   rowlatch run --slots 3 backups -- ./backup.sh
 
   # In the crontab of every machine, to run once an hour on one of them:
-  rowlatch run --no-wait -E 0 --min-hold 5m hourly-report -- ./report.sh`,
+  rowlatch run --once-per 1h hourly-report -- ./report.sh`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if err := refuseMisplacedDSN(cmd, args); err != nil {
 				return err
@@ -67,9 +74,10 @@ also killed if rowlatch is.
 		RunE:              action(r.run),
 	}
 	flags := cmd.Flags()
-	flags.VarP(&r.wait, "wait", "w", "give up after waiting this long for the lease (default: wait for ever)")
+	flags.Var(&r.oncePer, "once-per", "skip the command if it has succeeded in this period, or is running; at least 1s")
+	flags.VarP(&r.wait, "wait", "w", "give up after waiting this long for the lease (default: wait for ever, or with --once-per not at all)")
 	flags.BoolVarP(&r.noWait, "no-wait", "n", false, "give up at once if the lease is taken")
-	flags.Uint8VarP(&r.conflictCode, "conflict-exit-code", "E", exitLocked, "the exit `code` on giving up; with 0 nothing is printed")
+	flags.Uint8VarP(&r.conflictCode, "conflict-exit-code", "E", exitLocked, "the exit `code` on giving up, and if given also on a skip; with 0 nothing is printed")
 	flags.Var(&r.ttl, "ttl", "how long the lease outlives the last renewal; at least 1s")
 	flags.IntVar(&r.slots, "slots", 1, "let in this many holders at once")
 	flags.Var(&r.minHold, "min-hold", "keep others out for this long, even if the command ends sooner")
@@ -108,6 +116,10 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	if err := r.check(name, argv[0]); err != nil {
 		return err
 	}
+	tick, err := r.tick(cmd) // before connecting, which may be slow
+	if err != nil {
+		return err
+	}
 	if r.maxHold != 0 {
 		r.ttl = min(r.ttl, r.maxHold)
 	}
@@ -116,7 +128,7 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	defer signal.Stop(signals)
 
 	var d *database
-	err := interruptible(cmd.Context(), signals, func(ctx context.Context) (err error) {
+	err = interruptible(cmd.Context(), signals, func(ctx context.Context) (err error) {
 		ctx, cancel := r.bounded(ctx)
 		defer cancel()
 		d, err = r.connect(ctx, cmd)
@@ -136,6 +148,9 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	if r.noWait || cmd.Flags().Changed("wait") {
 		opts = append(opts, lease.Wait(time.Duration(r.wait)))
 	}
+	if r.oncePer != 0 {
+		return r.once(cmd, locks, args, tick, opts, signals)
+	}
 	var l *lease.Lock
 	err = interruptible(cmd.Context(), signals, func(ctx context.Context) (err error) {
 		l, err = locks.Lock(ctx, name, opts...)
@@ -149,38 +164,55 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	case err != nil:
 		return err
 	}
-	return r.supervise(l, argv, signals)
+	err = r.supervise(l, job{argv: argv}, signals)
+	if failure := l.Unlock(context.Background()); failure != nil && !stoppedByLoss(err) {
+		r.warn(failure.Error()) // the command's own result stands: it ended before the lease could
+	}
+	return err
 }
 
 // interruptible calls fn with a context that a signal ends, and then fails with that signal's code.
 func interruptible(ctx context.Context, signals <-chan os.Signal, fn func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- fn(ctx) }()
-	select {
-	case err := <-done:
-		return err
-	case s := <-signals:
-		cancel()
-		<-done
-		number, _ := s.(syscall.Signal)
-		return &exitError{code: exitSignal + int(number)}
-	}
+	stop := onSignal(signals, cancel)
+	err := fn(ctx)
+	return cmp.Or(stop(), err)
 }
 
-// supervise runs the command, and unlocks only once it has ended.
+// onSignal calls cancel at the next signal, unless stop is called first. stop is
+// safe to repeat, and returns an error with that signal's code if there was one.
+func onSignal(signals <-chan os.Signal, cancel func()) (stop func() error) {
+	stopped, result := make(chan struct{}), make(chan error, 1)
+	go func() {
+		select {
+		case <-stopped:
+			result <- nil
+		case s := <-signals:
+			cancel()
+			number, _ := s.(syscall.Signal)
+			result <- &exitError{code: exitSignal + int(number)}
+		}
+	}()
+	return sync.OnceValue(func() error {
+		close(stopped)
+		return <-result
+	})
+}
+
+// supervise runs the command to its end, and returns nil if that is exit code 0.
 //
 // The lease's context ends at least a tenth of the TTL before its expiry. Half
 // of that is for the command to stop in, and half for SIGKILL to take effect.
-func (r *runner) supervise(l *lease.Lock, argv []string, signals <-chan os.Signal) error {
+func (r *runner) supervise(l *lease.Lock, j job, signals <-chan os.Signal) error {
 	margin := time.Duration(r.ttl) / 20
 	lastMoment := func() time.Time { return l.Expiry().Add(-margin) }
-	c, err := startChild(job{argv: argv, grace: time.Duration(r.grace), env: []string{
-		nameVariable + "=" + l.Name(),
-		tokenVariable + "=" + strconv.FormatInt(l.Token(), 10),
-		"ROWLATCH_SLOT=" + strconv.Itoa(l.Slot()),
-	}}, lastMoment())
+	j.grace = time.Duration(r.grace)
+	j.env = append(j.env,
+		nameVariable+"="+l.Name(),
+		tokenVariable+"="+strconv.FormatInt(l.Token(), 10),
+		"ROWLATCH_SLOT="+strconv.Itoa(l.Slot()))
+	c, err := startChild(j, lastMoment())
 	if err != nil {
 		return err
 	}
@@ -202,14 +234,19 @@ func (r *runner) supervise(l *lease.Lock, argv []string, signals <-chan os.Signa
 			c.stop()
 			c.killAt(time.Now().Add(min(time.Duration(r.grace), time.Until(lastMoment()))))
 		case code := <-exited:
-			err := l.Unlock(context.Background())
 			switch {
 			case lost == nil:
 				return &exitError{exitLost, fmt.Errorf("%w; the command was stopped", context.Cause(l.Context()))}
-			case err != nil: // the command's own result stands: it ended before the lease could
-				r.warn(err.Error())
+			case code != 0:
+				return &exitError{code: code}
 			}
-			return &exitError{code: code}
+			return nil
 		}
 	}
+}
+
+// stoppedByLoss tells that result of supervise from a command that chose the same exit code.
+func stoppedByLoss(err error) bool {
+	exit, ok := errors.AsType[*exitError](err)
+	return ok && errors.Is(exit.err, rowlatch.ErrLockLost)
 }

@@ -30,6 +30,11 @@ func (j Job) Done(tick time.Time) bool {
 	return !j.Last.IsZero() && j.Last.UnixMicro() >= tick.UnixMicro()
 }
 
+// TickAt returns the latest multiple of period since 1970 that is not after now.
+func TickAt(now time.Time, period time.Duration) time.Time {
+	return time.Unix(0, 0).UTC().Add(time.Duration(now.UnixNano()).Truncate(period))
+}
+
 // The secret of a lease that is taken for a tick is tickMark, 16 random bytes so that nobody can know it, and the tick.
 const (
 	tickMark       = "\x00tick"
