@@ -1,0 +1,2 @@
+// Package cron tests rowlatch under the scheduler robfig/cron.
+package cron

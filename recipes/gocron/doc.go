@@ -1,0 +1,2 @@
+// Package gocron tests rowlatch under the scheduler go-co-op/gocron.
+package gocron
