@@ -95,6 +95,10 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return err
 }
 
+// Prune deletes the rows of the keys that have been full for a few seconds, and returns how many
+// those were, also if it fails partway. It is needed only with [Config.NoPrune].
+func (l *Limiter) Prune(ctx context.Context) (int64, error) { return l.meter.Prune(ctx) }
+
 func (l *Limiter) do(ctx context.Context, op meter.Op, key string, limit Limit, n int) (Result, error) {
 	c, err := limit.call(op, key, n)
 	if err != nil {

@@ -122,10 +122,6 @@ func TestRefillWhileTaking(t *testing.T) {
 		pass(2)
 		take(ctx, t, l, "bucket", bucket, 1, true, 2)
 		about(t, "the next window's ResetAfter", take(ctx, t, l, "window", window, 1, true, 9).ResetAfter, 7*day)
-		for key, full := range map[string]time.Duration{"bucket": 8 * 7 * day / 3, "window": 7 * day} {
-			life := time.Duration(db.Int(t, `SELECT expires_at - decided_at FROM rowlatch_limits WHERE limit_key = ?`, []byte(key))) * time.Microsecond
-			about(t, "the life of the row of the "+key, life, full+3*time.Second)
-		}
 		pass(1000)
 		take(ctx, t, l, "bucket", bucket, 1, true, 9)
 		pass(-3) // as if the clock had been set back

@@ -2,8 +2,8 @@ package meter
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -26,16 +26,14 @@ type keyed struct {
 
 // byKey sorts the keys, which is the order in which every process locks their rows.
 func byKey(calls []*pending) []*keyed {
-	all := make(map[string]*keyed, len(calls))
-	for _, p := range calls {
-		if all[p.Key] == nil {
-			all[p.Key] = &keyed{key: p.Key}
+	slices.SortStableFunc(calls, func(a, b *pending) int { return strings.Compare(a.Key, b.Key) })
+	keys := make([]*keyed, 0, len(calls))
+	for len(calls) > 0 {
+		n := 1
+		for n < len(calls) && calls[n].Key == calls[0].Key {
+			n++
 		}
-		all[p.Key].calls = append(all[p.Key].calls, p)
-	}
-	keys := make([]*keyed, 0, len(all))
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		keys = append(keys, all[key])
+		keys, calls = append(keys, &keyed{key: calls[0].Key, calls: calls[:n]}), calls[n:]
 	}
 	return keys
 }

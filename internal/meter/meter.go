@@ -14,6 +14,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/group"
 	"github.com/rowlatch/rowlatch/internal/keyqueue"
+	"github.com/rowlatch/rowlatch/internal/prune"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -33,11 +34,12 @@ type Meter struct {
 	*common
 	db       *conn.Handle
 	sql      *backend
-	schema   string
 	table    string // as SQL has it
 	shown    string // as an observer does
 	volatile bool
 	noPrune  bool
+	rows     prune.Table
+	texts    sync.Map // PostgreSQL statements, by their templates
 }
 
 // common is shared by the meters of one pool and schema, so that it makes no difference how many there are.
@@ -70,9 +72,11 @@ func New(h *conn.Handle, c Config) (*Meter, error) {
 	fresh := &common{suspects: suspects{until: map[string]time.Time{}}}
 	fresh.groups.Limit = batchWeight
 	shared, _ := conn.Part[commons](h.Pool().State()).bySchema.LoadOrStore(c.Schema, fresh)
+	sql := dialect.Pick(d, &postgres, &mysql, &sqlite)
 	return &Meter{
-		common: shared.(*common), db: h, sql: dialect.Pick(d, &postgres, &mysql, &sqlite), volatile: c.Volatile, noPrune: c.NoPrune,
-		schema: c.Schema, table: d.Quote(c.Schema, schema.LimitsTable), shown: table.String(),
+		rows:   prune.Table{Schema: c.Schema, Name: schema.LimitsTable, Key: []string{"limit_key"}, Lasts: sql.lasts},
+		common: shared.(*common), db: h, sql: sql, volatile: c.Volatile, noPrune: c.NoPrune,
+		table: d.Quote(c.Schema, schema.LimitsTable), shown: table.String(),
 	}, nil
 }
 
@@ -90,6 +94,16 @@ func (m *Meter) Do(ctx context.Context, c Call) (v Verdict, err error) {
 		return err
 	})
 	return v, err
+}
+
+// Prune deletes the rows of the keys that are full again, and returns how many those were.
+func (m *Meter) Prune(ctx context.Context) (n int64, err error) {
+	const name = "ratelimit.prune"
+	err = m.db.Report(ctx, conn.Operation{Name: name, Table: m.shown}, nil, func(ctx context.Context) error {
+		n, err = m.rows.Prune(ctx, m.db)
+		return errs.Wrap(name, err)
+	})
+	return n, err
 }
 
 // report runs fn as one operation. Neither the observer nor an error is told the key, which is often a person's address.
@@ -111,7 +125,7 @@ func (m *Meter) report(ctx context.Context, name, key string, fn func(context.Co
 
 // personal reports whether each caller's context may lead to a table of its own, so that calls can share nothing.
 func (m *Meter) personal(ctx context.Context) (bool, error) {
-	if m.schema != "" {
+	if m.rows.Schema != "" {
 		return false, nil
 	}
 	return m.db.HeedsContext(ctx)
@@ -135,6 +149,9 @@ func (m *Meter) do(ctx context.Context, c Call, out *conn.Outcome) (Verdict, err
 	personal, err := m.personal(ctx)
 	if err != nil {
 		return Verdict{}, err
+	}
+	if !m.noPrune {
+		defer m.rows.Used(ctx, m.db)()
 	}
 	if c.Op == Peek || belief == likely {
 		if v, err = m.ask(ctx, c, out, personal, true); err != nil || c.Op == Peek || !v.Allowed {

@@ -13,85 +13,85 @@ import (
 )
 
 var postgres = backend{
-	step: 1, shortcut: (*Meter).takePostgres,
+	step: 1, shortcut: (*Meter).takePostgres, lasts: lastsSQL,
 	lock:  func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(lockSQL, keys, nil) },
 	read:  func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(readSQL, keys, nil) },
 	write: func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(writeSQL, keys, (*keyed).values) },
 }
 
-// In these statements {keys} is the keys, and {2} and so on are arrays with a value for each. A subquery hides each
-// from the planner, which then keeps one plan for all. A batch is written by an upsert, which finds its rows
-// by their key whatever the planner believes about the table, and takes them in the order given.
+// In these statements {keys} has a row for each key k, and {1} and so on are that key's values. A batch is written by an
+// upsert, which finds its rows by their key whatever the planner believes about the table, and takes them in the order given.
 var (
-	lockSQL = expand(`INSERT INTO {table} (limit_key, expires_at) SELECT k, {now} + {slack} FROM unnest({keys}) k WHERE {durability}
+	lockSQL = expand(`INSERT INTO {table} (limit_key, expires_at) SELECT k, {now} + {slack} FROM {keys} WHERE (SELECT {durability}) IS NOT NULL
 ON CONFLICT (limit_key) DO UPDATE SET taken = 0 WHERE FALSE`)
 
-	readSQL = expand(`SELECT l.*, {now}, FALSE FROM unnest({keys}) k,
-	LATERAL (SELECT limit_key, {level} FROM {table} WHERE limit_key = k LIMIT 1) l`)
+	readSQL = expand(`SELECT l.*, {now}, FALSE FROM {keys}, LATERAL (SELECT limit_key, {level} FROM {table} WHERE limit_key = k LIMIT 1) l`)
 
-	writeSQL = expand(`INSERT INTO {table} (limit_key, {level}, expires_at) SELECT * FROM unnest({keys}, {2}, {3}, {4}, {5}, {6}, {7}, {8})
+	writeSQL = expand(`INSERT INTO {table} (limit_key, {level}, expires_at) SELECT k, {1}, {2}, {3}, {4}, {5}, {6}, {7} FROM {keys}
 ON CONFLICT (limit_key) DO UPDATE SET ` + assignments("excluded.{c}"))
 
-	// takeSQL offers the row that a new key would have. From a key that has one at the same pace, it takes as much as
-	// that does. If there is less, it takes a multiple of {7}. The steps are those of [level.settled] and
-	// [level.expiry], and OFFSET 0 keeps each from being worked out again wherever it is used.
+	// takeSQL offers the row that a new key would have. From a key that has one at the same pace, it takes as much as that
+	// does. If there is less, it takes a multiple of the key's sixth value. The steps are those of [level.settled], and OFFSET 0
+	// keeps each from being worked out again wherever it is used. It moves expires_at only to keep a busy key from falling due.
 	takeSQL = expand(`INSERT INTO {table} AS l (limit_key, rate, burst, period_ns, used, taken, decided_at, expires_at)
-SELECT k, rate, burst, period_ns, wanted, wanted, now, ((now + life) / {grain} + 1) * {grain}
-FROM (SELECT *, {now} AS now FROM unnest({keys}, {2}, {3}, {4}, {5}, {6}) w(k, rate, burst, period_ns, wanted, life)) w
-WHERE {durability} AND (SELECT set_config('lock_timeout', '1s', true)) IS NOT NULL
+SELECT k, {1}, {2}, {3}, {4}, {4}, {now}, (({now} + {5}) / {grain} + 1) * {grain} FROM {keys}
+WHERE (SELECT {durability} || set_config('lock_timeout', '1s', true)) IS NOT NULL
 ON CONFLICT (limit_key) DO UPDATE SET burst = excluded.burst, (used, progress, taken, decided_at, expires_at) = (
-	SELECT used + taken, progress, taken, now, ((now + {slack} + least({longest}, CASE l.rate WHEN 0 THEN l.period_ns - progress
-		ELSE ((used + taken)::float8 * l.period_ns - progress) / l.rate END / 1000)::bigint) / {grain} + 1) * {grain}
+	SELECT used + taken, progress, taken, now, greatest(l.expires_at, ((now + {slack}) / {grain} + 1) * {grain})
 	FROM (SELECT now, used, CASE used WHEN 0 THEN 0 ELSE mod(gone, l.period_ns)::bigint END AS progress, CASE
 			WHEN used + excluded.used <= excluded.burst THEN excluded.used
 			WHEN used >= excluded.burst THEN 0
-			ELSE excluded.burst - used - (excluded.burst - used) % {7}[array_position({keys}, l.limit_key)] END AS taken
+			ELSE excluded.burst - used - (excluded.burst - used) % ($2::bigint[])[array_position($1::bytea[], l.limit_key)][6] END AS taken
 		FROM (SELECT now, gone, CASE WHEN gone < l.period_ns THEN l.used WHEN l.rate = 0 THEN 0
 				ELSE greatest(l.used - div(gone, l.period_ns), 0)::bigint END AS used
 			FROM (SELECT now, l.progress + ((now - l.decided_at) * 1000)::numeric * greatest(l.rate, 1) AS gone
 				FROM (SELECT greatest({now}, l.decided_at) AS now OFFSET 0) clock OFFSET 0) elapsed OFFSET 0) settled OFFSET 0) decided)
 WHERE l.rate = excluded.rate AND l.period_ns = excluded.period_ns
 RETURNING limit_key, {level}, {now}, taken`)
+
+	// lastsSQL is [level.life] from the row's moment.
+	lastsSQL = expand(`decided_at + {slack} + least({longest}, CASE WHEN used = 0 THEN 0 WHEN rate = 0 THEN period_ns - progress
+	ELSE (used::numeric * period_ns - progress) / rate END / 1000)::bigint`)
 )
 
 func expand(text string) string {
 	pairs := []string{
-		"{keys}", "(SELECT $1::text::bytea[])", "{level}", levelColumns,
-		"{now}", "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint", // it moves while a statement waits
+		// The subquery hides the number of keys from the planner, which then keeps one plan for all.
+		"{keys}", "unnest((SELECT $1::bytea[])) WITH ORDINALITY w(k, i)",
+		// This clock moves while a statement waits. A float holds its microseconds, and costs less than a numeric.
+		"{now}", "(date_part('epoch', clock_timestamp()) * 1000000)::bigint",
+		"{level}", levelColumns,
 		"{grain}", strconv.Itoa(expiryGrain), "{slack}", strconv.Itoa(expirySlack), "{longest}", strconv.FormatInt(MaxPeriod.Microseconds(), 10),
 	}
-	for _, n := range "2345678" {
-		pairs = append(pairs, "{"+string(n)+"}", "(SELECT $"+string(n)+"::text::bigint[])")
+	for _, n := range "1234567" {
+		pairs = append(pairs, "{"+string(n)+"}", "($2::bigint[])[i]["+string(n)+"]")
 	}
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
-// withArrays completes a statement. It binds arrays as text, which every driver can.
-func (m *Meter) withArrays(text string, keys []*keyed, values func(*keyed) []int64) stmt.Query {
-	var columns [][]int64
-	names := []byte{'{'}
-	for i, k := range keys {
-		names = append(hex.AppendEncode(append(names, `\\x`...), []byte(k.key)), ',')
-		if values == nil {
-			continue
+// withArrays completes a statement. It binds the keys, and a matrix of their values, as text, which every driver can.
+func (m *Meter) withArrays(template string, keys []*keyed, values func(*keyed) []int64) stmt.Query {
+	text, known := m.texts.Load(template)
+	if !known {
+		commit := `CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END`
+		if m.volatile {
+			commit = "'off'"
 		}
-		for j, v := range values(k) {
-			if i == 0 {
-				columns = append(columns, make([]int64, len(keys)))
-			}
-			columns[j][i] = v
+		text = strings.NewReplacer("{durability}", "set_config('synchronous_commit', "+commit+", true)", "{table}", m.table).Replace(template)
+		m.texts.Store(template, text)
+	}
+	array := func(item func([]byte, *keyed) []byte) string {
+		list := append(make([]byte, 0, 64*len(keys)), '{')
+		for _, k := range keys {
+			list = append(item(list, k), ',')
 		}
+		return string(append(list[:len(list)-1], '}'))
 	}
-	args := []any{string(names[:len(names)-1]) + "}"}
-	for _, column := range columns {
-		args = append(args, string(append(appendInts([]byte{'{'}, column), '}')))
+	args := []any{array(func(list []byte, k *keyed) []byte { return hex.AppendEncode(append(list, `\\x`...), []byte(k.key)) })}
+	if values != nil {
+		args = append(args, array(func(list []byte, k *keyed) []byte { return append(appendInts(append(list, '{'), values(k)), '}') }))
 	}
-	commit := `CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END`
-	if m.volatile {
-		commit = "'off'"
-	}
-	text = strings.Replace(text, "{durability}", "(SELECT set_config('synchronous_commit', "+commit+", true)) IS NOT NULL", 1)
-	return stmt.Text(strings.Replace(text, "{table}", m.table, 1), args...)
+	return stmt.Text(text.(string), args...)
 }
 
 // takePostgres decides in one statement the keys whose calls only take units, under one limit. It leaves

@@ -25,6 +25,8 @@ type backend struct {
 	write func(*Meter, []*keyed) stmt.Query
 	// shortcut, if set, decides some of the keys with no transaction.
 	shortcut func(*Meter, context.Context, []*keyed) error
+	// lasts is [prune.Table.Lasts].
+	lasts string
 	// step is the microseconds by which the clock moves.
 	step int64
 }

@@ -1,6 +1,7 @@
 package prune
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"strconv"
@@ -77,8 +78,13 @@ func deletePostgres(w *walk, keys []key) stmt.Query {
 		b.Sep(i, ", ").SQL("unnest((SELECT ").Arg(values).SQL("::bytea[])) AS " + column)
 		same = append(same, column+" = k."+column)
 	}
-	return b.SQL(") k, LATERAL (SELECT " + w.columns() + " FROM " + w.table() + " WHERE " + strings.Join(same, " AND ") + " AND " + w.stillExpired() +
-		" FOR UPDATE SKIP LOCKED) l) DELETE FROM " + w.table() + " WHERE (" + w.columns() + ") IN (SELECT * FROM expired)" +
+	clock := w.h.Dialect().Clock
+	b.SQL(") k, LATERAL (SELECT " + w.columns() + ", " + cmp.Or(w.Lasts, "expires_at") + " AS lasts FROM " + w.table() +
+		" WHERE " + strings.Join(same, " AND ") + " AND " + w.stillExpired() + " FOR UPDATE SKIP LOCKED) l)")
+	if w.Lasts != "" {
+		b.SQL(", early AS (UPDATE " + w.table() + " l SET expires_at = e.lasts FROM expired e WHERE " + w.joining("l", "e") + " AND e.lasts > " + clock + ")")
+	}
+	return b.SQL(" DELETE FROM " + w.table() + " WHERE (" + w.columns() + ") IN (SELECT " + w.columns() + " FROM expired WHERE lasts <= " + clock + ")" +
 		" AND (SELECT set_config('synchronous_commit', 'off', true)) IS NOT NULL").Query()
 }
 

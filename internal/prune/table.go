@@ -16,6 +16,9 @@ import (
 type Table struct {
 	Schema, Name string
 	Key          []string // the columns of its primary key, which hold bytes
+	// Lasts is for PostgreSQL, where a write costs much more if it changes an indexed column. If it is set, expires_at
+	// may be early, and this is the SQL for a row's true expiry. A row that is found too soon is put off until then.
+	Lasts string
 }
 
 // Prune deletes all that has expired and is not locked, and returns how many

@@ -1,8 +1,10 @@
 package prune
 
 import (
+	"bytes"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -36,6 +38,7 @@ type walk struct {
 	step, page int
 	found      []key
 	stuck      bool // the page is as large as it can be, and all of it expires at after+1
+	stuckAt    key  // the end of the last such page
 	deleted    int64
 }
 
@@ -113,8 +116,13 @@ func (w *walk) deleteFound(ctx context.Context) error {
 			}
 		}
 	}
-	if w.stuck && w.deleted == before {
-		w.after++
+	if w.stuck {
+		// Rows that were put off have left the page too, so that it ends elsewhere the next time.
+		last := w.found[len(w.found)-1]
+		if w.deleted == before && slices.EqualFunc(last, w.stuckAt, bytes.Equal) {
+			w.after++
+		}
+		w.stuckAt = last
 	}
 	return nil
 }
