@@ -63,6 +63,11 @@ type Config struct {
 	// Logger is told of lost leases, failed renewals and other trouble in the
 	// background. The default is silence.
 	Logger *slog.Logger
+
+	// NoPrune stops this locker from deleting, in the background, the rows of names that
+	// have been free for five seconds. If every locker has it, each name ever leased keeps
+	// its row until [Locker.Prune].
+	NoPrune bool
 }
 
 // An Option configures one call.

@@ -36,7 +36,7 @@ type Locker struct {
 func New(db *rowlatch.DB, config Config) (*Locker, error) {
 	h := (*conn.Handle)(db)
 	s, err := store.New(h, store.Config{
-		Schema: config.Schema, Owner: config.Owner, MaxConns: config.MaxConns, Logger: config.Logger,
+		Schema: config.Schema, Owner: config.Owner, MaxConns: config.MaxConns, Logger: config.Logger, NoPrune: config.NoPrune,
 	})
 	if err != nil {
 		return nil, err

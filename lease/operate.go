@@ -148,12 +148,12 @@ func (e notHeldError) Error() string { return fmt.Sprintf("it is not held with t
 func (e notHeldError) Unwrap() error { return rowlatch.ErrNotFound }
 
 // Prune deletes the rows of the names that have been free for olderThan, and
-// returns how many names that was, also if it fails part of the way. Each name
-// ever leased has a row until then, so call it now and then if names are not
-// reused. Any number of processes may, at any time.
+// returns how many names that was, also if it fails part of the way. A locker that
+// is in use does this by itself, unless it has [Config.NoPrune]. Any number of
+// processes may call it, at any time.
 //
-// The next token for a pruned name comes from the database's clock. It is higher
-// than the last unless that clock is set back by more than olderThan.
+// The next token for a pruned name is higher than its last, even if the database's
+// clock has been set back: one reserved row keeps the highest token that was pruned.
 func (l *Locker) Prune(ctx context.Context, olderThan time.Duration) (int64, error) {
 	if olderThan < 0 {
 		return 0, fmt.Errorf("rowlatch: Prune(%v): the age cannot be negative", olderThan)

@@ -87,7 +87,7 @@ func TestPrune(t *testing.T) {
 		if n, err := locks.Prune(ctx, 0); n != 12 || err != nil {
 			t.Fatalf("pruned %d names, want 12: %v", n, err)
 		}
-		left := map[string]int64{"rowlatch_leases": 5, "rowlatch_lease_waiters": 0}
+		left := map[string]int64{"rowlatch_leases": 5 + 1, "rowlatch_lease_waiters": 0}
 		if db.Dialect == rowlatch.MySQL {
 			left["rowlatch_lease_guards"] = 5
 		}

@@ -84,7 +84,7 @@ func (a *app) locks(ctx context.Context, d *database, prefix string) error {
 }
 
 func (a *app) withLeases(d *database, fn func(*lease.Locker) error) error {
-	locks, err := lease.New(d.db, lease.Config{Schema: a.schema})
+	locks, err := lease.New(d.db, lease.Config{Schema: a.schema, NoPrune: true})
 	if err != nil {
 		return err
 	}

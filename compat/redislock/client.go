@@ -47,6 +47,9 @@ type Config struct {
 
 	// Logger is told of trouble in the background. The default is silence.
 	Logger *slog.Logger
+
+	// NoPrune keeps the rows of free names, which otherwise go within seconds. It is as in lease.Config.
+	NoPrune bool
 }
 
 // Options configure one call. A nil *Options is the same as the zero value.

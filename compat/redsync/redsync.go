@@ -31,6 +31,9 @@ type Config struct {
 
 	// Logger is told of trouble in the background. The default is silence.
 	Logger *slog.Logger
+
+	// NoPrune keeps the rows of free names, which otherwise go within seconds. It is as in lease.Config.
+	NoPrune bool
 }
 
 // Redsync makes mutexes. It is safe for concurrent use and needs no closing.

@@ -28,6 +28,7 @@ type Config struct {
 	MaxConns int
 	Also     hold.Also
 	Logger   *slog.Logger
+	NoPrune  bool
 }
 
 // Client takes locks in one database. It is cheap to make and needs no closing.
@@ -43,7 +44,7 @@ type Client struct {
 func New(db *rowlatch.DB, config Config) *Client {
 	c := &Client{db: (*conn.Handle)(db), log: usercode.Logger(config.Logger)}
 	c.also = alsoLocks{client: c, lock: config.Also, held: map[alsoKey]*alsoLock{}}
-	c.config = store.Config{Schema: config.Schema, Owner: config.Owner, MaxConns: config.MaxConns}
+	c.config = store.Config{Schema: config.Schema, Owner: config.Owner, MaxConns: config.MaxConns, NoPrune: config.NoPrune}
 	_, c.err = store.New(c.db, c.config)
 	return c
 }

@@ -29,6 +29,8 @@ type Acquisition struct {
 	places  []place // where it may be in line
 	heldOff int     // see [Acquisition.checkGuards]
 
+	prunedSince time.Time // see [Acquisition.outlastsPrune]
+
 	abandoned *op        // what the end of its context left running
 	late      chan error // the result of that
 	// doubts counts the failed attempts that the server has yet to account for.
@@ -129,6 +131,8 @@ func (a *Acquisition) run(ctx context.Context) (*Grant, error) {
 			pause(rejected, time.Millisecond, 50*time.Millisecond)
 		case t.outcome == busy && busied < busyTries:
 			busied++
+			pause(busied, time.Millisecond, 50*time.Millisecond)
+		case t.outcome == busy && a.outlastsPrune(ctx, t):
 			pause(busied, time.Millisecond, 50*time.Millisecond)
 		default:
 			return nil, stop

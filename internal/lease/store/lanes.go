@@ -31,6 +31,7 @@ type lanes struct {
 type ready struct {
 	*batch
 	urgent time.Time // the earliest [op.urgent] in it
+	aside  bool      // it is not worth a further connection
 	passed bool      // a later batch has gone before it
 }
 
@@ -43,8 +44,13 @@ func (l *lanes) add(o *op, opened *batch) {
 	case o.kind == kindRenew && o.urgent.Before(l.newest.urgent):
 		l.newest.urgent = o.urgent
 	case opened != nil:
-		l.others = append(l.others, &ready{batch: opened})
+		l.others = append(l.others, &ready{batch: opened, aside: o.aside})
 	}
+}
+
+// onlyAside reports whether all that waits is one job from [Store.aside].
+func (l *lanes) onlyAside() bool {
+	return len(l.renewals) == 0 && len(l.others) == 1 && l.others[0].aside
 }
 
 // mostUrgent returns nil if no renewal waits.

@@ -90,9 +90,16 @@ func (c *session) changeMySQL(ctx context.Context, batch []*op) error {
 
 // grantMySQL gives all of its rows the statement's clock as their token. That is read before the rows
 // are locked, so a row must show that it is higher than any before: by its last token, or by having
-// been locked already, as those of created are.
+// been locked already, as those of created are, and the clock being above the floor.
 func (c *session) grantMySQL(ctx context.Context, db *conn.Handle, takes []*take, created []Key) (bool, error) {
 	now := c.dialect.Clock
+	var floor int64
+	if len(created) > 0 {
+		var err error
+		if _, floor, err = c.clockAndFloor(ctx, db); err != nil {
+			return false, err
+		}
+	}
 	names := column(takes, func(t *take) string { return t.Names[0] })
 	test := func(q query) {
 		if takes[0].from != nil {
@@ -101,7 +108,7 @@ func (c *session) grantMySQL(ctx context.Context, db *conn.Handle, takes []*take
 			q.sql("l.expires_at <= " + now)
 		}
 		if q.sql(" AND l.slots = 1 AND l.token < " + now + " AND (l.token > 0"); len(created) > 0 {
-			q.sql(" OR ").nameIn(column(created, func(k Key) string { return k.Name }))
+			q.sql(" OR " + now + " > ").int(floor).sql(" AND ").nameIn(column(created, func(k Key) string { return k.Name }))
 		}
 		q.sql(")")
 	}

@@ -34,6 +34,8 @@ type op struct {
 	urgent  time.Time     // when a renewal can wait no longer; zero is at once
 	late    chan error    // if not nil, it gets the result that the caller did not wait for
 
+	aside bool // see [Store.aside]
+
 	take   *take
 	change *change
 	places []place
@@ -42,6 +44,18 @@ type op struct {
 	request *group.Request[kind, *op]
 	sent    time.Time // a time before its batch left
 	err     error     // its own, in a batch that succeeds
+}
+
+// name returns the name that o takes or renews, or "".
+func (o *op) name() string {
+	switch o.kind {
+	case kindTake:
+		return o.take.Names[0]
+	case kindRenew:
+		return o.change.Name
+	default:
+		return ""
+	}
 }
 
 type batch = group.Batch[kind, *op]

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"math"
 	"slices"
@@ -48,7 +49,8 @@ func (c *session) transactPostgres(ctx context.Context, fn conn.TxFunc) error {
 func (c *session) fill(text string, args ...any) stmt.Query {
 	filled, ok := c.filled[text]
 	if !ok {
-		filled = strings.NewReplacer("{leases}", c.leases, "{waiters}", c.waiters, "{now}", c.dialect.Clock).Replace(text)
+		filled = strings.NewReplacer("{leases}", c.leases, "{waiters}", c.waiters, "{now}", c.dialect.Clock,
+			"{floor}", "decode('"+hex.EncodeToString([]byte(floorName))+"', 'hex')").Replace(text)
 		c.filled[text] = filled
 	}
 	return stmt.Text(filled, args...)
@@ -131,8 +133,12 @@ func (c *session) joinPostgres(ctx context.Context, places []place) error {
 		micros(PlaceTTL), c.owner), nil)
 }
 
-func (c *session) prunePostgres(ctx context.Context, tx *conn.Handle, p *pruning) error {
-	_, err := tx.Write(ctx, c.fill(pruneSQL, []byte(p.after), []byte(p.last), p.now-p.age, p.now), conn.Into(&p.deleted))
+func (c *session) prunePostgres(ctx context.Context, p *pruning) error {
+	var n int64
+	err := c.write(ctx, c.fill(pruneSQL, []byte(p.after), []byte(p.last), p.now-p.age, p.floor), conn.Into(&n))
+	if err == nil {
+		p.deleted += n
+	}
 	return err
 }
 

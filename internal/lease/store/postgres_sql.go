@@ -45,7 +45,8 @@ taken AS (
 	INSERT INTO {leases} AS l (name, slot, acquired_at, kept_until, expires_at, holder, owner, secret, metadata)
 	SELECT name, 0, now, now + keep, now + life, holder, $9::bytea, secret, metadata FROM picked
 	ON CONFLICT (name, slot) DO UPDATE SET state = 1,
-		token = greatest(l.token + 1, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint),
+		token = greatest(l.token + 1, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint,
+			CASE WHEN l.token = 0 THEN (SELECT token + 1 FROM {leases} WHERE name = {floor} AND slot = 0) END),
 		acquired_at = excluded.acquired_at, kept_until = excluded.kept_until, expires_at = excluded.expires_at,
 		holder = excluded.holder, owner = excluded.owner, secret = excluded.secret, metadata = excluded.metadata
 	RETURNING name, token){tidy}
@@ -54,14 +55,14 @@ SELECT s.n, coalesce(t.token, 0), coalesce(s.slots, 0), coalesce(s.expires_at, 0
 FROM seen s FULL JOIN taken t USING (name)`
 
 // takeSQL respects the line. It also creates a missing row, unheld, for the next
-// attempt, and deletes the places of those whom it serves.
+// attempt, with a time that keeps a sweep off it, and deletes the places of those whom it serves.
 var takeSQL = strings.NewReplacer(
 	"{ahead}", `(
 		SELECT count(*) FROM {waiters} q
 		WHERE q.name = w.name AND q.expires_at > c.now AND (q.since, q.waiter) < (w.since, w.waiter))`,
 	"{tidy}", `,
 created AS (
-	INSERT INTO {leases} (name, slot) SELECT name, 0 FROM seen WHERE slots IS NULL ORDER BY name ON CONFLICT DO NOTHING),
+	INSERT INTO {leases} (name, slot, expires_at) SELECT name, 0, now FROM seen WHERE slots IS NULL ORDER BY name ON CONFLICT DO NOTHING),
 served AS (
 	DELETE FROM {waiters} WHERE ctid = ANY(ARRAY(
 		SELECT (SELECT ctid FROM {waiters} WHERE name = p.name AND waiter = p.waiter) FROM picked p
@@ -126,11 +127,11 @@ SELECT w.*, {now} + $4::bigint, $5::bytea
 FROM unnest($1::bytea[], $2::bytea[], $3::bigint[]) w, set_config('synchronous_commit', 'off', true)
 ON CONFLICT (name, waiter) DO UPDATE SET expires_at = excluded.expires_at`
 
-// pruneSQL deletes the old rows of one-slot names from $1 up to $2.
+// pruneSQL deletes the old rows of one-slot names from $1 up to $2. If a crash undoes that, they are deleted again.
 const pruneSQL = `WITH gone AS (
 	DELETE FROM {leases} WHERE ctid = ANY(ARRAY(
 		SELECT ctid FROM {leases}
-		WHERE name > $1::bytea AND name <= $2::bytea AND slots = 1 AND expires_at <= $3::bigint AND token < $4::bigint
+		WHERE name > $1::bytea AND name <= $2::bytea AND slots = 1 AND expires_at <= $3::bigint AND token <= $4::bigint
 		FOR UPDATE SKIP LOCKED))
 	RETURNING 1)
-SELECT count(*) FROM gone`
+SELECT count(*) FROM gone WHERE (SELECT set_config('synchronous_commit', 'off', true)) IS NOT NULL`

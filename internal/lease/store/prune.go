@@ -2,6 +2,10 @@ package store
 
 import (
 	"context"
+	"database/sql"
+	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -17,7 +21,13 @@ func (s *Store) Prune(ctx context.Context, olderThan time.Duration) (int64, erro
 	var total int64
 	for after := ""; after != PastAll; {
 		p := &pruning{after: after, age: micros(olderThan)}
-		if err := s.retry(ctx, p.step); err != nil {
+		err := s.retry(ctx, func(ctx context.Context, c *session) error {
+			if err := p.survey(ctx, c); err != nil || !p.names {
+				return err
+			}
+			return p.deleteNames(ctx, c)
+		})
+		if err != nil {
 			return total, err
 		}
 		total, after = total+p.deleted, p.last
@@ -25,67 +35,139 @@ func (s *Store) Prune(ctx context.Context, olderThan time.Duration) (int64, erro
 	if err := s.sweepMarks(ctx); err != nil {
 		return total, err
 	}
-	return total, s.retry(ctx, func(ctx context.Context, c *session) error {
-		return c.write(ctx, c.delete(c.waiters).sql("l.expires_at <= "+c.dialect.Clock).Query(), nil)
-	})
-}
-
-// pruning is one step of Prune, over the names in (after, last].
-type pruning struct {
-	after, last string
-	age, now    int64
-	deleted     int64
-}
-
-// due reports whether r can go. The clock has passed its token, so the next token
-// for the name is higher although the row is no longer there to say so.
-func (p *pruning) due(r Row) bool { return r.ExpiresAt <= p.now-p.age && r.Token < p.now }
-
-func (p *pruning) step(ctx context.Context, c *session) (err error) {
-	if p.now, err = c.clock(ctx, c.db); err != nil {
-		return err
-	}
-	last := []byte(PastAll)
-	q := c.query("SELECT l.name FROM " + c.leases + " l WHERE l.name > ").text(p.after).sql(" ORDER BY l.name LIMIT 1 OFFSET ").int(int64(c.pruneSpan - 1))
-	if _, err := c.db.Read(ctx, q.Query(), conn.Into(&last)); err != nil {
-		return err
-	}
-	p.last, p.deleted = string(last), 0
-	return c.transact(c, ctx, func(ctx context.Context, tx *conn.Handle) error {
-		if c.prunePlain != nil {
-			if err := c.prunePlain(c, ctx, tx, p); err != nil {
-				return err
-			}
+	for p := (&pruning{waiters: true}); p.waiters; {
+		if err := s.retry(ctx, p.deleteWaiters); err != nil {
+			return total, err
 		}
-		return p.deleteWhole(ctx, c, tx)
-	})
+	}
+	return total, nil
 }
 
-// deleteWhole deletes the names of which every row is locked and due.
-func (p *pruning) deleteWhole(ctx context.Context, c *session, tx *conn.Handle) error {
-	q := c.selectRows(false).sql(" WHERE l.name > ").text(p.after).sql(" AND l.name <= ").text(p.last)
-	rows, err := readRows(ctx, tx, q.sql(" AND l.expires_at <= ").int(p.now-p.age))
-	if err != nil {
+// pruning is one step of a prune, over the names in (after, last].
+type pruning struct {
+	after       string
+	age         int64
+	withWaiters bool // the survey is to look for dead waiters too
+
+	// What the survey found.
+	last           string
+	now, floor     int64
+	names, waiters bool // there may be some to delete
+	took           time.Duration
+
+	deleted int64
+}
+
+// survey is one plain read.
+func (p *pruning) survey(ctx context.Context, c *session) error {
+	start, clock := time.Now(), c.dialect.Clock
+	span := func(q query) query {
+		return q.sql(" FROM " + c.leases + " l WHERE l.name > ").text(p.after).sql(" AND l.name < ").text(PastAll).sql(" ORDER BY l.name LIMIT ")
+	}
+	q := c.floor(c.query("SELECT " + c.now + ", "))
+	span(q.sql(", (SELECT l.name")).sql("1 OFFSET ").int(int64(c.pruneSpan - 1))
+	span(q.sql("), EXISTS (SELECT 1 FROM (SELECT l.expires_at")).int(int64(c.pruneSpan)).sql(") s WHERE s.expires_at <= (SELECT " + clock + ") - ").int(p.age)
+	if q.sql("), "); p.withWaiters {
+		q.sql("EXISTS (SELECT 1 FROM " + c.waiters + " l WHERE l.expires_at <= " + clock + " - ").int(p.age).sql(")")
+	} else {
+		q.sql("FALSE")
+	}
+	var last []byte
+	if _, err := c.db.Read(ctx, q.Query(), conn.Into(&p.now, &p.floor, &last, &p.names, &p.waiters)); err != nil {
 		return err
 	}
-	locked, err := c.fetch(ctx, tx, column(rows, func(r Row) Key { return r.Key }), lockHolder)
-	if err != nil {
+	if p.last, p.took = string(last), time.Since(start); last == nil {
+		p.last = PastAll
+	}
+	return checkClock(p.now)
+}
+
+// due appends a test that l is in p's span, has been free for long enough, and has at most the given token.
+func (p *pruning) due(q query, token int64) query {
+	q.sql(" WHERE l.name > ").text(p.after).sql(" AND l.name <= ").text(p.last)
+	return q.sql(" AND l.expires_at <= ").int(p.now - p.age).sql(" AND l.token <= ").int(token)
+}
+
+// deleteNames raises the floor, and then deletes what is under it.
+//
+// A token that is ahead of the clock keeps its row, for the sake of earlier releases, which do not read the
+// floor. But once the floor itself is ahead so is every new token, and to keep those would be a leak.
+func (p *pruning) deleteNames(ctx context.Context, c *session) error {
+	most := p.now - 1
+	if p.floor >= p.now {
+		most = math.MaxInt64
+	}
+	var highest, slots sql.NullInt64
+	q := p.due(c.query("SELECT MAX(l.token + 0), MAX(l.slots) FROM "+c.leases+" l"), most)
+	if _, err := c.db.Read(ctx, q.Query(), conn.Into(&highest, &slots)); err != nil || !highest.Valid {
 		return err
 	}
+	if highest.Int64 > p.floor {
+		if err := c.raiseFloor(ctx, highest.Int64); err != nil {
+			return err
+		}
+		p.floor = highest.Int64
+	}
+	p.floor = min(p.floor, most)
+	if c.prunePlain != nil {
+		if err := c.prunePlain(c, ctx, p); err != nil || slots.Int64 == 1 {
+			return err
+		}
+	}
+	// The free slots of a semaphore that is in use are not even locked.
+	rows, err := readRows(ctx, c.db, p.due(c.selectRows(false), p.floor))
+	keys, _ := p.whole(rows)
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	var names int64
+	err = c.transact(c, ctx, func(ctx context.Context, tx *conn.Handle) error {
+		locked, err := c.fetch(ctx, tx, keys, lockHolder)
+		if err != nil {
+			return err
+		}
+		keys, names = p.whole(slices.Collect(maps.Values(locked)))
+		return c.remove(ctx, tx, keys)
+	})
+	if err == nil {
+		p.deleted += names
+	}
+	return err
+}
+
+// whole returns the keys of the names of which every row is among rows and due, and how many names those are.
+func (p *pruning) whole(rows []Row) (keys []Key, names int64) {
 	due := map[string]int{}
-	for _, r := range locked {
-		if p.due(r) {
+	for _, r := range rows {
+		if r.ExpiresAt <= p.now-p.age && r.Token <= p.floor {
 			due[r.Name]++
 		}
 	}
-	var keys []Key
-	for key, r := range locked {
+	for _, r := range rows {
 		if due[r.Name] == r.Slots {
-			keys = append(keys, key)
-			if key.Slot == 0 {
-				p.deleted++
+			if keys = append(keys, r.Key); r.Slot == 0 {
+				names++
 			}
 		}
 	}
-	return c.remove(ctx, tx, keys)
+	return keys, names
+}
+
+// deleteWaiters deletes some dead waiters, and leaves p.waiters set if there may be more.
+func (p *pruning) deleteWaiters(ctx context.Context, c *session) error {
+	const most = 200
+	return c.transact(c, ctx, func(ctx context.Context, tx *conn.Handle) error {
+		var dead []place
+		q := c.query("SELECT l.name, l.waiter FROM " + c.waiters + " l WHERE l.expires_at <= " + c.dialect.Clock + " - ").int(p.age)
+		_, err := tx.Read(ctx, q.sql(" LIMIT ").int(most).sql(c.locks[lockHolder]).Query(), func(row conn.Row) error {
+			var name, id []byte
+			err := row.Scan(&name, &id)
+			dead = append(dead, place{string(name), Ticket{ID: id}})
+			return err
+		})
+		if p.waiters = len(dead) == most; err != nil || len(dead) == 0 {
+			return err
+		}
+		return tx.Exec(ctx, c.deletePlaces(dead).Query())
+	})
 }

@@ -100,7 +100,7 @@ func (s *scheduler) dispatch() {
 	}
 	if s.next() != nil {
 		s.wake.Raise()
-		if n := s.conns.Len(); n < s.conns.Max && s.conns.Busy() {
+		if n := s.conns.Len(); n < s.conns.Max && s.conns.Busy() && (n == 0 || !s.lanes.onlyAside()) {
 			s.connect(n > 0)
 		}
 	} else if b := s.lanes.mostUrgent(); b != nil {
@@ -166,7 +166,7 @@ func (s *scheduler) run(ctx context.Context, c *session, b *ready) error {
 	s.dispatch()
 	s.mu.Unlock()
 	defer s.mu.Lock()
-	returned := false
+	returned, name := false, requests[0].Value.name()
 	defer func() {
 		if !returned { // a tracer of the user's may panic
 			b.Fail(classify(errs.Unknown(errs.ErrPanicked)))
@@ -176,6 +176,9 @@ func (s *scheduler) run(ctx context.Context, c *session, b *ready) error {
 	returned = true
 	if c.used = time.Now(); err == nil && b.Key != kindRenew {
 		s.answered.set(c.used)
+	}
+	if err == nil && name != "" {
+		s.store.used(name)
 	}
 	s.ops.Yield(kindTake, kindRelease)
 	return err

@@ -24,7 +24,7 @@ type backend struct {
 	// takePlain and prunePlain, if set, are faster ways for the names that have one slot.
 	// takePlain returns the attempts whose names turn out to have several.
 	takePlain  func(*session, context.Context, []*take) ([]*take, error)
-	prunePlain func(*session, context.Context, *conn.Handle, *pruning) error
+	prunePlain func(*session, context.Context, *pruning) error
 	// grantAtOnce, if set, grants all of some attempts for different plain names in one statement, or none.
 	// Either all or none of them replace a holder. created are the rows that the transaction has just made.
 	grantAtOnce func(c *session, ctx context.Context, db *conn.Handle, takes []*take, created []Key) (bool, error)

@@ -13,6 +13,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/hold"
+	"github.com/rowlatch/rowlatch/internal/prune"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/usercode"
 )
@@ -30,6 +31,7 @@ type Config struct {
 	Schema   string
 	Owner    string
 	MaxConns int
+	NoPrune  bool
 	Logger   *slog.Logger
 }
 
@@ -50,6 +52,11 @@ type Store struct {
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelCauseFunc
+
+	schema    string
+	sweeper   *sweeper        // nil under [Config.NoPrune]
+	sweeping  context.Context // ends soon after Close is called
+	stopSweep context.CancelFunc
 
 	mu       sync.Mutex
 	closed   bool
@@ -92,6 +99,10 @@ func New(db *conn.Handle, c Config) (*Store, error) {
 		s.keyed = append(s.keyed, s.guards)
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	s.sweeping, s.stopSweep = context.WithCancel(s.ctx)
+	if s.schema = c.Schema; !c.NoPrune {
+		s.sweeper = prune.StateOf[sweeper](db, c.Schema, schema.LeasesTable)
+	}
 
 	conns := cmp.Or(c.MaxConns, defaultConns)
 	if budget := db.Pool().Budget(); budget > 0 {
@@ -112,6 +123,7 @@ func (s *Store) Close() {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
+	defer time.AfterFunc(prune.Linger, s.stopSweep).Stop()
 	var grace sync.WaitGroup
 	grace.Go(func() {
 		for conn.Sleep(s.ctx, closeGrace) == nil && s.Backlogged(closeGrace) {

@@ -166,13 +166,22 @@ func (c *session) grantEach(ctx context.Context, tx *conn.Handle, v view, takes 
 	if err != nil || len(locked) == 0 {
 		return err
 	}
-	now, err := c.clock(ctx, tx)
+	var now, floor int64
+	fresh := false
+	for _, r := range locked {
+		fresh = fresh || r.Token == 0
+	}
+	if fresh {
+		now, floor, err = c.clockAndFloor(ctx, tx)
+	} else {
+		now, err = c.clock(ctx, tx)
+	}
 	if err != nil {
 		return err
 	}
 	var rows []Row
 	for _, t := range takes {
-		rows = append(rows, t.grant(locked, now, c.owner)...)
+		rows = append(rows, t.grant(locked, now, floor, c.owner)...)
 	}
 	return c.put(ctx, tx, rows)
 }
@@ -204,7 +213,7 @@ func (c *session) lockSpares(ctx context.Context, tx *conn.Handle, v view, takes
 }
 
 // grant returns the new rows if all that t chose are locked and free.
-func (t *take) grant(locked map[Key]Row, now int64, owner []byte) []Row {
+func (t *take) grant(locked map[Key]Row, now, floor int64, owner []byte) []Row {
 	token := now
 	for i, name := range t.Names {
 		r, ok := locked[Key{name, t.slot}]
@@ -212,7 +221,7 @@ func (t *take) grant(locked map[Key]Row, now int64, owner []byte) []Row {
 			t.At = i
 			return nil
 		}
-		token = max(token, r.Token+1)
+		token = max(token, cmp.Or(r.Token, floor)+1)
 	}
 	t.outcome, t.token = granted, token
 	return column(t.Names, func(name string) Row {
