@@ -50,12 +50,14 @@ func balance(t *testing.T, db *testdb.Target) int64 {
 	return db.Int(t, `SELECT balance FROM accounts WHERE id = 1`)
 }
 
-// locker returns a locker on db, whose TTL is long unless config has one.
+// locker returns a locker on db, whose TTL is long unless config has one. It does
+// not prune, since tests make rows look old and then expect them to be there: see [sweeping].
 func locker(t testing.TB, db *rowlatch.DB, config lease.Config) *lease.Locker {
 	t.Helper()
 	if config.TTL == 0 {
 		config.TTL = long
 	}
+	config.NoPrune = true
 	l, err := lease.New(db, config)
 	must(t, err)
 	t.Cleanup(func() { must(t, l.Close()) })

@@ -22,7 +22,7 @@ func (serverOnly) Refuse() error { return rowlatch.ErrLockLost }
 func TestAgainstAModel(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target) {
 		ctx, random := t.Context(), rand.New(rand.NewPCG(3, 7))
-		leases, err := store.New((*conn.Handle)(db.DB), store.Config{})
+		leases, err := store.New((*conn.Handle)(db.DB), store.Config{NoPrune: true})
 		must(t, err)
 		t.Cleanup(leases.Close)
 

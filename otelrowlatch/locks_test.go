@@ -19,7 +19,7 @@ import (
 
 func leases(t *testing.T, db *testdb.Target, tm *telemetry) *lease.Locker {
 	must(t, migrations.Up(t.Context(), db.SQL, db.Dialect))
-	locks, err := lease.New(tm.db, lease.Config{TTL: time.Minute})
+	locks, err := lease.New(tm.db, lease.Config{TTL: time.Minute, NoPrune: true})
 	must(t, err)
 	t.Cleanup(func() { must(t, locks.Close()) })
 	return locks

@@ -112,9 +112,9 @@ func useRows(t *testing.T, db *rowlatch.DB) {
 		}
 		must(t, pessimistic.Lock(ctx, tx, accounts, []int64{1}))
 		return pessimistic.Next[int64](ctx, tx, accounts, 1, machine.In("closed"))
-	}, idempotency.Retention(time.Millisecond))
+	}, idempotency.Retention(time.Millisecond), idempotency.NoPrune())
 	must(t, err)
-	claim, err := idempotency.Begin[int](ctx, db, idempotency.Request{Key: "b"})
+	claim, err := idempotency.Begin[int](ctx, db, idempotency.Request{Key: "b"}, idempotency.NoPrune())
 	must(t, err)
 	_, err = claim.Complete(ctx, db, 1)
 	must(t, err)
@@ -124,7 +124,7 @@ func useLeases(t *testing.T, db *rowlatch.DB, c cli) {
 	ctx := t.Context()
 	var lockers [2]*lease.Locker
 	for i := range lockers {
-		locks, err := lease.New(db, lease.Config{TTL: time.Minute})
+		locks, err := lease.New(db, lease.Config{TTL: time.Minute, NoPrune: true})
 		must(t, err)
 		defer locks.Close()
 		lockers[i] = locks

@@ -118,7 +118,7 @@ func TestPrune(t *testing.T) {
 		must(t, err)
 		must(t, locks.Do(t.Context(), "free", func(context.Context, *lease.Lock) error { return nil }))
 		for _, key := range []string{"old", "new"} {
-			_, _, err := idempotency.Do(t.Context(), db.DB, idempotency.Request{Key: key}, func(context.Context, *rowlatch.DB) (int, error) { return 1, nil })
+			_, _, err := idempotency.Do(t.Context(), db.DB, idempotency.Request{Key: key}, func(context.Context, *rowlatch.DB) (int, error) { return 1, nil }, idempotency.NoPrune())
 			must(t, err)
 		}
 		db.Exec(t, `UPDATE rowlatch_idempotency SET expires_at = 1 WHERE request_key = ?`, []byte("old"))

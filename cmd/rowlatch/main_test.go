@@ -68,7 +68,7 @@ func migrated(t *testing.T, db *testdb.Target) cli {
 
 func locker(t *testing.T, db *testdb.Target, config lease.Config) *lease.Locker {
 	t.Helper()
-	config.TTL = time.Minute
+	config.TTL, config.NoPrune = time.Minute, true
 	locks, err := lease.New(db.Open(t).DB, config)
 	must(t, err)
 	t.Cleanup(func() { must(t, locks.Close()) })

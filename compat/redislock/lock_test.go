@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { testdb.Main(m) }
 var want = compattest.Want
 
 func client(t *testing.T, db *rowlatch.DB) *redislock.Client {
-	c := redislock.New(db, redislock.Config{})
+	c := redislock.New(db, redislock.Config{NoPrune: true})
 	t.Cleanup(c.CloseIdleConnections)
 	return c
 }
@@ -73,7 +73,7 @@ func TestGuardRefusesPastAShortenedTTL(t *testing.T) {
 
 func TestLockAndLeaseExcludeEachOther(t *testing.T) {
 	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
-		locks, err := lease.New(db.Open(t).DB, lease.Config{TTL: time.Hour})
+		locks, err := lease.New(db.Open(t).DB, lease.Config{TTL: time.Hour, NoPrune: true})
 		want(t, err, nil)
 		defer locks.Close()
 		c := client(t, db.DB)

@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { testdb.Main(m) }
 var want = compattest.Want
 
 func mutex(t *testing.T, db *rowlatch.DB, name string, options ...redsync.Option) *redsync.Mutex {
-	rs := redsync.New(db, redsync.Config{})
+	rs := redsync.New(db, redsync.Config{NoPrune: true})
 	t.Cleanup(rs.CloseIdleConnections)
 	return rs.NewMutex(name, append([]redsync.Option{redsync.WithExpiry(time.Hour)}, options...)...)
 }
@@ -73,7 +73,7 @@ func TestExtendCarriesTheGuard(t *testing.T) {
 
 func TestMutexAndLeaseExcludeEachOther(t *testing.T) {
 	compattest.Each(t, func(t *testing.T, db *testdb.Target) {
-		locks, err := lease.New(db.Open(t).DB, lease.Config{TTL: time.Hour})
+		locks, err := lease.New(db.Open(t).DB, lease.Config{TTL: time.Hour, NoPrune: true})
 		want(t, err, nil)
 		defer locks.Close()
 		m := mutex(t, db.DB, "job")

@@ -54,7 +54,7 @@ func housekeep(t *testing.T, shop *store.Store) {
 	})
 }
 
-func TestLeaderClosesOverdueOrdersAndPrunes(t *testing.T) {
+func TestOverdueOrdersAreClosedAndOldKeysPruned(t *testing.T) {
 	eachShop(t, func(t *testing.T, db *testdb.Target, c client) {
 		config := testConfig(t)
 		config.PayWithin, config.SweepEvery = time.Millisecond, 200*time.Millisecond
@@ -81,7 +81,10 @@ func TestLeaderClosesOverdueOrdersAndPrunes(t *testing.T) {
 
 		db.Exec(t, `UPDATE coupons SET status = 'held' WHERE code = 'SPOILT'`)
 		testdb.Eventually(t, "the repaired order to expire", func() bool { return c.do("GET "+stuck, "").order().Status == store.Expired })
-		testdb.Eventually(t, "the old key to be pruned", func() bool { return db.Int(t, `SELECT COUNT(*) FROM rowlatch_idempotency`) == 2 })
+		testdb.Eventually(t, "the old key to be pruned", func() bool {
+			hasty.checkout("c", cart(3, "FIVE")).want(201) // a replay is a use of the table too
+			return db.Int(t, `SELECT COUNT(*) FROM rowlatch_idempotency`) == 2
+		})
 		checkBooks(t, db, 10)
 	})
 }

@@ -65,6 +65,7 @@ func locker(t *testing.T, db *rowlatch.DB, config lease.Config) *lease.Locker {
 	if config.TTL == 0 {
 		config.TTL = time.Hour
 	}
+	config.NoPrune = true // tests make rows look old, and count them
 	l, err := lease.New(db, config)
 	must(t, err)
 	t.Cleanup(func() { must(t, l.Close()) })

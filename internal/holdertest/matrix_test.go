@@ -39,7 +39,7 @@ type kind struct {
 
 func kinds(t *testing.T, db *testdb.Target) []kind {
 	pool := db.Open(t)
-	leases, compat := locker(t, pool.DB, lease.Config{}), redislock.New(pool.DB, redislock.Config{})
+	leases, compat := locker(t, pool.DB, lease.Config{}), redislock.New(pool.DB, redislock.Config{NoPrune: true})
 	t.Cleanup(compat.CloseIdleConnections)
 	name := func(id int64) string { return strconv.FormatInt(id, 10) }
 	leased := func(how func(*lease.Lock, *held), opts ...lease.Option) func(context.Context, tx, int64) (held, error) {

@@ -212,7 +212,7 @@ func (s *site) idempotency(ctx context.Context) error {
 		return func() error {
 			result, replayed, err := idempotency.Do(ctx, s.db, request, func(ctx context.Context, tx *rowlatch.DB) (string, error) {
 				return awkward, accounts.Update(ctx, tx, -1, rowlatch.Add("balance", -1))
-			})
+			}, idempotency.NoPrune())
 			if err != nil {
 				return err
 			}
@@ -227,7 +227,7 @@ func (s *site) idempotency(ctx context.Context) error {
 		},
 		s.has(1, "balance = 98"),
 		func() error {
-			claim, err := idempotency.Begin[string](ctx, s.db, idempotency.Request{Key: "claimed"})
+			claim, err := idempotency.Begin[string](ctx, s.db, idempotency.Request{Key: "claimed"}, idempotency.NoPrune())
 			if err == nil {
 				_, err = claim.Complete(ctx, s.db, awkward)
 			}
@@ -273,7 +273,7 @@ func (s *site) pessimistic(ctx context.Context) error {
 }
 
 func (s *site) leases(db *rowlatch.DB) *lease.Locker {
-	locker, err := lease.New(db, lease.Config{TTL: time.Minute})
+	locker, err := lease.New(db, lease.Config{TTL: time.Minute, NoPrune: true})
 	must(s.t, err)
 	return locker
 }

@@ -7,18 +7,14 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch"
-	"github.com/rowlatch/rowlatch/idempotency"
 	"github.com/rowlatch/rowlatch/lease"
 	"github.com/rowlatch/rowlatch/pessimistic"
 )
 
-const (
-	pruneEvery  = time.Hour
-	maxFailures = 100 // orders that one sweep may fail to close
-)
+const maxFailures = 100 // orders that one sweep may fail to close
 
 // Housekeep stands for leader until ctx ends. Run it in every instance: the one
-// that leads closes overdue orders and prunes, and another takes over if it dies.
+// that leads closes overdue orders, and another takes over if it dies.
 func (s *Store) Housekeep(ctx context.Context) error {
 	locks, err := lease.New(s.db, lease.Config{TTL: s.config.LeaderTTL, Logger: s.config.Logger})
 	if err != nil {
@@ -27,14 +23,12 @@ func (s *Store) Housekeep(ctx context.Context) error {
 	defer locks.Close()
 	err = locks.Lead(ctx, "shop:leader", func(ctx context.Context, l *lease.Lock) error {
 		s.config.Logger.Info("leading", "token", l.Token())
-		sweep, prune := time.Tick(s.config.SweepEvery), time.After(0)
+		sweep := time.Tick(s.config.SweepEvery)
 		for {
 			var err error
 			select {
 			case <-sweep:
 				err = s.closeOverdue(ctx, l)
-			case <-prune:
-				err, prune = s.prune(ctx, locks), time.After(pruneEvery)
 			case <-ctx.Done(): // the lease is lost, or the instance is stopping
 				return ctx.Err()
 			}
@@ -88,11 +82,4 @@ func (s *Store) closeNext(ctx context.Context, l *lease.Lock, skip []int64) (id 
 		return err
 	}, rowlatch.Isolation(sql.LevelReadCommitted))
 	return id, err
-}
-
-// prune frees the space of old idempotency keys and lease names.
-func (s *Store) prune(ctx context.Context, locks *lease.Locker) error {
-	_, keysErr := idempotency.Prune(ctx, s.db)
-	_, namesErr := locks.Prune(ctx, 24*time.Hour)
-	return errors.Join(keysErr, namesErr)
 }

@@ -47,7 +47,7 @@ func watch(t *testing.T, db *testdb.Target) *watched {
 		return res, err
 	})
 	var err error
-	w.Store, err = store.New(h, store.Config{})
+	w.Store, err = store.New(h, store.Config{NoPrune: true})
 	is(t, err, nil)
 	t.Cleanup(w.Close)
 	return w

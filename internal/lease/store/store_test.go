@@ -27,7 +27,7 @@ func is(t *testing.T, err, want error) {
 func open(t *testing.T, db *testdb.Target) *store.Store {
 	t.Helper()
 	is(t, migrations.Up(t.Context(), db.SQL, db.Dialect), nil)
-	s, err := store.New((*conn.Handle)(db.Open(t).DB), store.Config{})
+	s, err := store.New((*conn.Handle)(db.Open(t).DB), store.Config{NoPrune: true})
 	is(t, err, nil)
 	t.Cleanup(s.Close)
 	return s
@@ -89,7 +89,7 @@ func TestRevoke(t *testing.T) {
 	t.Parallel()
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		ctx, s := t.Context(), open(t, db)
-		locks, err := lease.New(db.DB, lease.Config{TTL: time.Hour})
+		locks, err := lease.New(db.DB, lease.Config{TTL: time.Hour, NoPrune: true})
 		is(t, err, nil)
 		t.Cleanup(func() { is(t, locks.Close(), nil) })
 		l, err := locks.Lock(ctx, "job", lease.MinHold(time.Hour))

@@ -21,7 +21,7 @@ func TestOnlyAPlainLeaseHasAStreak(t *testing.T) {
 	if err := migrations.Up(t.Context(), db.SQL, db.Dialect); err != nil {
 		t.Fatal(err)
 	}
-	s, err := store.New((*conn.Handle)(db.DB), store.Config{})
+	s, err := store.New((*conn.Handle)(db.DB), store.Config{NoPrune: true})
 	if err != nil {
 		t.Fatal(err)
 	}
