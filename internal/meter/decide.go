@@ -126,14 +126,8 @@ func (m *Meter) read(ctx context.Context, h *conn.Handle, keys []*keyed) (readOn
 		for _, k := range some {
 			k.reading = reading{step: m.sql.step}
 		}
-		_, err := h.Read(ctx, m.sql.read(m, some), func(row conn.Row) error {
-			k, r, err := m.scan(row, some, &readOnly)
-			if err == nil {
-				k.reading = r.later(0)
-			}
-			return err
-		})
-		if err != nil {
+		each := m.scan(some, &readOnly, func(k *keyed, r reading) { k.reading = r.later(0) })
+		if _, err := h.Read(ctx, m.sql.read(m, some), each); err != nil {
 			return false, err
 		}
 	}

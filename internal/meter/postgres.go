@@ -114,19 +114,14 @@ func (m *Meter) takePostgres(ctx context.Context, keys []*keyed) error {
 		}
 		return []int64{k.Rate, k.Burst, int64(k.Period), wanted, k.life(), max(unit, 1)}
 	})
-	var decided []*keyed
-	_, err := m.db.Write(ctx, q, func(row conn.Row) error {
-		var taken int64
-		k, r, err := m.scan(row, keys, &taken)
-		if err != nil {
-			return err
-		}
+	var taken int64
+	decided := make([]*keyed, 0, len(keys))
+	_, err := m.db.Write(ctx, q, m.scan(keys, &taken, func(k *keyed, r reading) {
 		r.used -= taken
 		if k.reading = r; k.play() == taken {
 			decided = append(decided, k)
 		}
-		return nil
-	})
+	}))
 	if conn.IsRetryable(err) {
 		// Above READ COMMITTED, a lone statement fails whenever it has had to wait for a row.
 		m.isolated.Store(new(time.Now()))

@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -48,20 +46,22 @@ func assignments(proposed string) string {
 	return strings.Join(list, ", ")
 }
 
-// scan takes a row of limit_key, [levelColumns], the clock and one more value, and finds its key.
-func (m *Meter) scan(row conn.Row, keys []*keyed, more any) (*keyed, reading, error) {
+// scan returns a function that takes rows of limit_key, [levelColumns], the clock and a value for more, and passes each to found.
+func (m *Meter) scan(keys []*keyed, more any, found func(*keyed, reading)) func(conn.Row) error {
 	var key []byte
-	var period int64
 	r := reading{step: m.sql.step}
-	if err := row.Scan(&key, &r.Rate, &r.Burst, &period, &r.used, &r.progress, &r.at, &r.now, more); err != nil {
-		return nil, r, err
+	targets := []any{&key, &r.Rate, &r.Burst, (*int64)(&r.Period), &r.used, &r.progress, &r.at, &r.now, more}
+	return func(row conn.Row) error {
+		if err := row.Scan(targets...); err != nil {
+			return err
+		}
+		i, known := slices.BinarySearchFunc(keys, string(key), func(k *keyed, key string) int { return strings.Compare(k.key, key) })
+		if !known || min(r.Rate, r.used, r.progress, r.at) < 0 || r.progress >= int64(r.Period) {
+			return fmt.Errorf("a row of %s has values that rowlatch did not write", m.table)
+		}
+		found(keys[i], r)
+		return nil
 	}
-	r.Period = time.Duration(period)
-	i, found := slices.BinarySearchFunc(keys, string(key), func(k *keyed, key string) int { return strings.Compare(k.key, key) })
-	if !found || min(r.Rate, r.used, r.progress, r.at) < 0 || r.progress >= period {
-		return nil, r, fmt.Errorf("the row of key %s in %s is not one that rowlatch wrote", errs.Show(string(key)), m.table)
-	}
-	return keys[i], r, nil
 }
 
 // Where a list cannot be bound as one value, each length would be a statement to prepare. So keys are

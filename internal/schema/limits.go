@@ -12,7 +12,7 @@ const LimitsTable = "rowlatch_limits"
 func Limits(d *dialect.Dialect, schema string) (c Change) {
 	type layout struct{ key, options string }
 	l := dialect.Pick(d,
-		layout{"BYTEA", " WITH (fillfactor = 70)"},
+		layout{"BYTEA", " WITH (fillfactor = 50)"},
 		layout{"VARBINARY(512)", " ENGINE = InnoDB ROW_FORMAT = DYNAMIC"},
 		layout{"BLOB", " WITHOUT ROWID"})
 	c.createIndexed(d, schema, LimitsTable, `

@@ -10,7 +10,7 @@ CREATE TABLE IF NOT EXISTS "rowlatch_limits" (
 	decided_at BIGINT NOT NULL DEFAULT 0,
 	expires_at BIGINT NOT NULL,
 	PRIMARY KEY (limit_key)
-) WITH (fillfactor = 70);
+) WITH (fillfactor = 50);
 CREATE INDEX IF NOT EXISTS rowlatch_limits_expires_at ON "rowlatch_limits" (expires_at);
 
 -- +goose Down
