@@ -96,7 +96,7 @@ func TestAFrozenProcessLosesItsRows(t *testing.T) {
 		if late := <-done; !r.Allowed || r.Remaining != 0 || err != nil || late == nil {
 			t.Errorf("got %+v and %v, and the frozen process %v", r, err, late)
 		}
-	}, testdb.NotSQLite)
+	}, testdb.Only("postgres/pgx", "pgbouncer/sql", testdb.MySQL, testdb.MariaDB))
 }
 
 func TestSessionSettings(t *testing.T) {
