@@ -63,9 +63,9 @@ func TestRetryLearnsAnUnknownOutcome(t *testing.T) {
 				runs++
 				paid, err = pay(ctx, tx)
 				return paid, err
-			})
+			}, noPrune)
 			wantIs(t, err, rowlatch.ErrUnknownOutcome)
-			if got := do(t, pool, req, committed, patient); runs != 1 || committed && got != paid {
+			if got := do(t, pool, req, committed, patient, noPrune); runs != 1 || committed && got != paid {
 				t.Errorf("the work ran %d times and gave %v; the retry got %v", runs, paid, got)
 			}
 		}

@@ -118,7 +118,7 @@ func TestBlockedWritersLeaveAConnection(t *testing.T) {
 		check(pool.DB, func() bool { return pool.InUse() >= 2 })
 
 		pool.SQL.SetMaxOpenConns(4)
-		leases, err := lease.New(pool.DB, lease.Config{MaxConns: 1})
+		leases, err := lease.New(pool.DB, lease.Config{MaxConns: 1, NoPrune: true})
 		must(t, err)
 		defer leases.Close()
 		must(t, leases.Do(ctx, "job", func(context.Context, *lease.Lock) error { check(pool.DB, full); return nil }))

@@ -46,7 +46,7 @@ func aRepeatDoesNotWaitForAContendedRow(t *testing.T, s shop) {
 	k := s.stock(t, 1)
 	var replayed bool
 	buy := func(ctx context.Context, db *rowlatch.DB) (err error) {
-		_, replayed, err = idempotency.Apply(ctx, db, idempotency.Request{Key: "once"}, 1, []rowlatch.Op{take(k, 1)})
+		_, replayed, err = idempotency.Apply(ctx, db, idempotency.Request{Key: "once"}, 1, []rowlatch.Op{take(k, 1)}, idempotency.NoPrune())
 		return err
 	}
 	must(t, buy(t.Context(), s.plain()))

@@ -26,7 +26,7 @@ func request(k int64) idempotency.Request {
 // once applies ops with a receipt for the order id. A duplicate waits for as long as a test may.
 func once(req idempotency.Request, id int64, got *answer, ops ...rowlatch.Op) call {
 	return func(ctx context.Context, db *rowlatch.DB) (err error) {
-		got.receipt, got.replayed, err = idempotency.Apply(ctx, db, req, receipt{id}, ops, idempotency.Wait(testdb.Patience))
+		got.receipt, got.replayed, err = idempotency.Apply(ctx, db, req, receipt{id}, ops, idempotency.Wait(testdb.Patience), idempotency.NoPrune())
 		return err
 	}
 }
@@ -79,7 +79,7 @@ func keysAreSharedWithDo(t *testing.T, s shop, do func(call) error) {
 	var got answer
 	viaDo := func(k, id int64) (a answer) {
 		var err error
-		a.receipt, a.replayed, err = idempotency.Do(ctx, s.DB, request(k), func(context.Context, *rowlatch.DB) (receipt, error) { return receipt{id}, nil })
+		a.receipt, a.replayed, err = idempotency.Do(ctx, s.DB, request(k), func(context.Context, *rowlatch.DB) (receipt, error) { return receipt{id}, nil }, idempotency.NoPrune())
 		must(t, err)
 		return a
 	}
@@ -89,10 +89,10 @@ func keysAreSharedWithDo(t *testing.T, s shop, do func(call) error) {
 	must(t, do(once(request(k+1), 4, &got, take(k, 1))))
 	same(t, "Apply after Do", got, answer{receipt{3}, true})
 
-	claim, err := idempotency.Begin[receipt](ctx, s.DB, request(k+2), idempotency.TTL(10*testdb.Patience))
+	claim, err := idempotency.Begin[receipt](ctx, s.DB, request(k+2), idempotency.TTL(10*testdb.Patience), idempotency.NoPrune())
 	must(t, err)
 	wantIs(t, do(func(ctx context.Context, db *rowlatch.DB) error {
-		_, _, err := idempotency.Apply(ctx, db, request(k+2), receipt{5}, []rowlatch.Op{take(k, 1)}, idempotency.Wait(0))
+		_, _, err := idempotency.Apply(ctx, db, request(k+2), receipt{5}, []rowlatch.Op{take(k, 1)}, idempotency.Wait(0), idempotency.NoPrune())
 		return err
 	}), idempotency.ErrInProgress)
 	must(t, claim.Release(ctx, s.DB))
@@ -122,7 +122,7 @@ func badRequestsStoreNothing(t *testing.T, s shop, do func(call) error) {
 		t.Errorf("got %v, want an error that names Returning and Do", err)
 	}
 	wantFailure(t, do(func(ctx context.Context, db *rowlatch.DB) error {
-		_, _, err := idempotency.Apply(ctx, db, request(k), struct{ lost int }{1}, []rowlatch.Op{take(k, 1)})
+		_, _, err := idempotency.Apply(ctx, db, request(k), struct{ lost int }{1}, []rowlatch.Op{take(k, 1)}, idempotency.NoPrune())
 		return err
 	}))
 	must(t, do(once(request(k), 3, &got, take(k, 1))))

@@ -142,7 +142,7 @@ var (
 		{name: "idempotency", run: func(ctx context.Context, p *testdb.Pool, _ rowlatch.Dialect, level sql.IsolationLevel, fn body) error {
 			_, _, err := idempotency.Do(ctx, p.DB, idempotency.Request{Key: testdb.UniqueName()}, func(ctx context.Context, db *rowlatch.DB) (bool, error) {
 				return true, fn(ctx, handleTx(db))
-			}, idempotency.Isolation(level))
+			}, idempotency.Isolation(level), idempotency.NoPrune())
 			return err
 		}},
 		wrapping("wrapped", func(t *sql.Tx, d rowlatch.Dialect) func() *rowlatch.DB {

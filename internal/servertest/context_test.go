@@ -22,7 +22,7 @@ import (
 func calls(t *testing.T, db *testdb.Target, pool *testdb.Pool) map[string]func(context.Context) error {
 	store, err := optimistic.NewStore[account](accounts, optimistic.Config{})
 	must(t, err)
-	leases, err := lease.New(pool.DB, lease.Config{})
+	leases, err := lease.New(pool.DB, lease.Config{NoPrune: true})
 	must(t, err)
 	t.Cleanup(func() { _ = leases.Close() }) // fails if the link is broken
 	all := map[string]func(context.Context) error{
@@ -37,7 +37,7 @@ func calls(t *testing.T, db *testdb.Target, pool *testdb.Pool) map[string]func(c
 			})
 		},
 		"idempotency": func(ctx context.Context) error {
-			_, _, err := idempotency.Do(ctx, pool.DB, idempotency.Request{Key: testdb.UniqueName()}, func(context.Context, *rowlatch.DB) (int, error) { return 1, nil })
+			_, _, err := idempotency.Do(ctx, pool.DB, idempotency.Request{Key: testdb.UniqueName()}, func(context.Context, *rowlatch.DB) (int, error) { return 1, nil }, idempotency.NoPrune())
 			return err
 		},
 		"Lead": func(ctx context.Context) error {

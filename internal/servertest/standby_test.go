@@ -123,7 +123,7 @@ func (l *lonely) checkWrites(t *testing.T, db *rowlatch.DB, byContext bool) {
 }
 
 func (l *lonely) checkLease(t *testing.T, db *rowlatch.DB, byContext bool) {
-	locker, err := lease.New(db, lease.Config{})
+	locker, err := lease.New(db, lease.Config{NoPrune: true})
 	must(t, err)
 	err = l.interrupt(t, byContext, func(ctx context.Context) error {
 		defer locker.Close()
@@ -140,13 +140,13 @@ func (l *lonely) checkLease(t *testing.T, db *rowlatch.DB, byContext bool) {
 func (l *lonely) checkReplay(t *testing.T, db *rowlatch.DB, key string) {
 	request, runs := idempotency.Request{Key: key}, 0
 	do := func(ctx context.Context, db *rowlatch.DB) error {
-		_, _, err := idempotency.Do(ctx, db, request, func(context.Context, *rowlatch.DB) (int, error) { runs++; return 7, nil })
+		_, _, err := idempotency.Do(ctx, db, request, func(context.Context, *rowlatch.DB) (int, error) { runs++; return 7, nil }, idempotency.NoPrune())
 		return err
 	}
 	for i, call := range []func(context.Context) error{
 		func(ctx context.Context) error { return do(ctx, db) },
 		func(ctx context.Context) error { return do(ctx, db) },
-		func(ctx context.Context) error { _, err := idempotency.Begin[int](ctx, db, request); return err },
+		func(ctx context.Context) error { _, err := idempotency.Begin[int](ctx, db, request, idempotency.NoPrune()); return err },
 		func(ctx context.Context) error { return rowlatch.InTx(ctx, db, do) },
 	} {
 		if err := l.interrupt(t, true, call); !errors.Is(err, rowlatch.ErrUnknownOutcome) {

@@ -139,7 +139,7 @@ func TestEngineWithoutTransactions(t *testing.T) {
 		for range 2 {
 			_, _, err := idempotency.Do(ctx, db.DB, idempotency.Request{Key: "k"}, func(ctx context.Context, tx *rowlatch.DB) (int, error) {
 				return 0, errors.Join(items.Update(ctx, tx, 1, rowlatch.Add("n", 1)), errors.New("failed later"))
-			})
+			}, idempotency.NoPrune())
 			wantIs(t, err, errors.ErrUnsupported)
 			wantRefusal(t, err, "MyISAM")
 		}

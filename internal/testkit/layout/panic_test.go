@@ -134,14 +134,14 @@ func callsWith(t *testing.T, db *testdb.Target, name string) map[string]call {
 				machine.TransitionOp(1, "a", rowlatch.Set("doc", &document{name})))
 		},
 		"idempotency.Apply": func(ctx context.Context, db *rowlatch.DB) error {
-			_, _, err := idempotency.Apply(ctx, db, idempotency.Request{Key: testdb.UniqueName()}, document{name}, []rowlatch.Op{things.UpdateOp(1, rowlatch.Set("name", v))})
+			_, _, err := idempotency.Apply(ctx, db, idempotency.Request{Key: testdb.UniqueName()}, document{name}, []rowlatch.Op{things.UpdateOp(1, rowlatch.Set("name", v))}, idempotency.NoPrune())
 			return err
 		},
 		"idempotency": func(ctx context.Context, db *rowlatch.DB) error {
 			_, _, err := idempotency.Do(ctx, db, idempotency.Request{Key: testdb.UniqueName()}, func(ctx context.Context, tx *rowlatch.DB) (document, error) {
 				must(t, rowlatch.AfterCommit(tx, func() { burn(name) }))
 				return document{name}, things.Update(ctx, tx, 1)
-			})
+			}, idempotency.NoPrune())
 			return err
 		},
 	}
