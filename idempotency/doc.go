@@ -23,6 +23,6 @@
 //
 // # Housekeeping
 //
-// A result is kept for its [Retention], after which the key counts as new. Call
-// [Prune] now and then to delete such keys.
+// A result is kept for its [Retention], after which the key counts as new. Such
+// keys are deleted in the background, unless calls have [NoPrune].
 package idempotency

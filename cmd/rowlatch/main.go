@@ -6,7 +6,7 @@
 //	rowlatch doctor                  what is wrong, and what to do about it
 //	rowlatch locks                   who holds what, and who waits
 //	rowlatch break NAME              make a lease run out
-//	rowlatch prune                   delete old leases and idempotency keys
+//	rowlatch prune                   delete old leases and expired keys
 //	rowlatch run NAME -- COMMAND     flock(1) across machines
 //
 // The database comes from --dsn or DATABASE_URL. See "rowlatch help" and docs/cli.md.

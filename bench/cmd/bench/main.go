@@ -45,7 +45,7 @@ func command() *cobra.Command {
 	var length time.Duration
 	soak := &cobra.Command{
 		Use:   "soak",
-		Short: "Watch memory and the lease tables under a long load with pruning",
+		Short: "Watch memory and the tables under a long load, with no call to Prune",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if length < minSoak {

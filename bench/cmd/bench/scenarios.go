@@ -155,7 +155,7 @@ var scenarios = []scenario{
 
 var soakScenario = scenario{name: "soak", run: (*runner).soak, database: servers.Postgres, shape: usual}
 
-// minSoak keeps the age at which the soak prunes at a millisecond or more.
+// minSoak keeps each step of the soak at a millisecond or more.
 const minSoak = 120 * time.Millisecond
 
 func (r *runner) compare(ctx context.Context) error {

@@ -84,8 +84,7 @@ func advisoryLock(ctx context.Context, in *Instance) (Lock, error) {
 	}, nil
 }
 
-// Leases opens a lease locker on a pool of its own.
-func (in *Instance) Leases(ctx context.Context) (*lease.Locker, error) {
+func leaseLock(ctx context.Context, in *Instance) (Lock, error) {
 	db, err := direct(ctx, in)
 	if err != nil {
 		return nil, err
@@ -95,12 +94,7 @@ func (in *Instance) Leases(ctx context.Context) (*lease.Locker, error) {
 		return nil, err
 	}
 	in.onClose(locks.Close)
-	return locks, nil
-}
-
-func leaseLock(ctx context.Context, in *Instance) (Lock, error) {
-	locks, err := in.Leases(ctx)
 	return func(ctx context.Context, key Key, held func() error) error {
 		return locks.Do(ctx, key.Name, func(context.Context, *lease.Lock) error { return held() })
-	}, err
+	}, nil
 }

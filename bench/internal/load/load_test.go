@@ -161,7 +161,8 @@ func TestSoakSamples(t *testing.T) {
 	if len(samples) != SoakSamples {
 		t.Fatalf("got %d samples, expected %d", len(samples), SoakSamples)
 	}
-	if last := samples[SoakSamples-1]; last.Calls == 0 || last.Heap == 0 || last.Bytes == 0 || last.Rows+last.Pruned == 0 {
+	if last := samples[SoakSamples-1]; last.Calls == 0 || last.Heap == 0 || last.Bytes == 0 ||
+		samples[0].IdempotencyRows+last.IdempotencyRows == 0 || samples[0].LimitRows+last.LimitRows == 0 {
 		t.Errorf("the last sample is %+v", last)
 	}
 }

@@ -77,7 +77,7 @@ func TestMemoryMayGrowAsTheWorkersDo(t *testing.T) {
 func TestSoakTellsGrowthFromLevel(t *testing.T) {
 	var samples []load.Sample
 	for i := range int64(load.SoakSamples) {
-		samples = append(samples, load.Sample{Heap: 1 << 20, Rows: 100 * (i + 1)})
+		samples = append(samples, load.Sample{Heap: 1 << 20, LeaseRows: 100 * (i + 1)})
 	}
 	expectRows(t, SoakTargets(samples), "| Heap, KiB | 1.00 | ≤ 1.25 | met |", "| Lease rows | 1.62 | ≤ 1.25 | **missed** |")
 }

@@ -16,8 +16,10 @@ type gauge struct {
 var gauges = []gauge{
 	{"Heap, KiB", func(s load.Sample) float64 { return float64(s.Heap) / 1024 }},
 	{"Goroutines", func(s load.Sample) float64 { return float64(s.Goroutines) }},
-	{"Lease rows", func(s load.Sample) float64 { return float64(s.Rows) }},
-	{"Lease tables, KiB", func(s load.Sample) float64 { return float64(s.Bytes) / 1024 }},
+	{"Lease rows", func(s load.Sample) float64 { return float64(s.LeaseRows) }},
+	{"Idempotency rows", func(s load.Sample) float64 { return float64(s.IdempotencyRows) }},
+	{"Limit rows", func(s load.Sample) float64 { return float64(s.LimitRows) }},
+	{"Tables, KiB", func(s load.Sample) float64 { return float64(s.Bytes) / 1024 }},
 }
 
 func (g gauge) growth(samples []load.Sample) float64 {
@@ -39,12 +41,12 @@ func Growth(samples []load.Sample) string {
 
 // Samples is the table of a soak's samples.
 func Samples(samples []load.Sample) string {
-	rows := [][]string{{"Time", "Calls", "Failed", "Pruned"}}
+	rows := [][]string{{"Time", "Calls", "Failed", "Rows deleted"}}
 	for _, g := range gauges {
 		rows[0] = append(rows[0], g.name)
 	}
 	for _, s := range samples {
-		row := []string{s.Elapsed.Round(time.Second).String(), whole(s.Calls), whole(s.Failed), whole(s.Pruned)}
+		row := []string{s.Elapsed.Round(time.Second).String(), whole(s.Calls), whole(s.Failed), whole(s.Deleted)}
 		for _, g := range gauges {
 			row = append(row, whole(g.read(s)))
 		}
