@@ -3,6 +3,7 @@ package faults
 import (
 	"bytes"
 	"context"
+	"encoding/hex"
 	"errors"
 	"math/rand/v2"
 	"regexp"
@@ -137,6 +138,9 @@ var (
 // commitRequest matches COMMIT as a whole statement, in either protocol.
 var commitRequest = regexp.MustCompile(`(?i)[\x00-\x0f]commit;?(\x00|$)`)
 
+// limitMarker begins a limiter's key as PostgreSQL gets it.
+var limitMarker = []byte(`\x` + hex.EncodeToString([]byte(worker.Marker)))
+
 // cutAtCommit cuts at every COMMIT, at every third write, which outside a transaction is its own
 // commit, and at every sixteenth other request, which takes in those of the locks.
 func cutAtCommit(name string, verdict link.Verdict) fault {
@@ -147,7 +151,7 @@ func cutAtCommit(name string, verdict link.Verdict) fault {
 			l, rng := r.links[victim], rand.New(rand.NewPCG(r.rand.Uint64(), 0))
 			l.SetTrap(func(request []byte) link.Verdict {
 				odds := 16
-				if bytes.Contains(request, []byte(worker.Marker)) {
+				if bytes.Contains(request, []byte(worker.Marker)) || bytes.Contains(request, limitMarker) {
 					odds = 3
 				}
 				if commitRequest.Match(request) || rng.IntN(odds) == 0 {

@@ -60,7 +60,7 @@ func (r *recorder) record(index int, e worker.Event) {
 		}
 		if op.Kind == history.Hold && op.Outcome == history.OK {
 			r.held[by] = max(r.held[by], op.Call)
-		} else if op.Err != "" && !op.Decided() && (op.Kind.Writes() || op.Kind == history.Hold) {
+		} else if op.Err != "" && op.Outcome != history.Refused && (op.Kind.Writes() || op.Kind == history.Hold) {
 			r.failed[by]++
 		}
 		if strings.Contains(op.Err, brokenTrigger) {

@@ -37,19 +37,22 @@ var (
 	lists = []string{"apply", "upsert", "grouped", "checkout"}
 	// withCheckout adds one of them to the scenarios that have few faults.
 	withCheckout = append(slices.Clip(mechanisms), "checkout")
+	// limiters leaves out the volatile one, which may forget when its server crashes.
+	limiters = []string{"bucket", "window"}
 
 	controls = []string{
-		"no-version", "no-status", "no-bound", "no-row-lock", "no-key", "advisory-alone", "lease-alone", "redsync",
+		"no-version", "no-status", "no-bound", "no-row-lock", "no-key", "own-limit", "advisory-alone", "lease-alone", "redsync",
 	}
 	refusedByGalera = []string{"pessimistic", "advisory", "advisory-tx", "lease-guard", "lease-check", "lease-fence"}
 
 	clientFaults = []fault{pause, kill, slow, freeze, cut, cutBeforeCommit, cutAfterCommit, deadlines, killSessions}
 	groupFaults  = []fault{kill, freeze, cutBeforeCommit, cutAfterCommit, closeDeadlines, killSessions}
+	limitFaults  = []fault{pause, kill, freeze, cutAfterCommit, closeDeadlines, killSessions}
 	serverFaults = slices.Concat([]fault{pauseHolder, freezeHolder, killHolder}, clientFaults, []fault{killServer})
 )
 
 // Scenarios lists every scenario, the slowest first.
-var Scenarios = slices.Concat(topologies, groups, applications)
+var Scenarios = slices.Concat(topologies, groups, limits, applications)
 
 // topologies run every mechanism, with default settings, on each arrangement of servers.
 var topologies = []Scenario{
@@ -85,6 +88,17 @@ var groups = []Scenario{
 	{Name: "mariadb-grouped", Family: "grouped", start: single(servers.MariaDB), workloads: lists, faults: append(slices.Clip(groupFaults), blockRow, killServer)},
 	{Name: "postgres-grouped", Family: "grouped", start: single(servers.Postgres), workloads: lists, faults: append(slices.Clip(groupFaults), blockRow, killServer)},
 	{Name: "pgbouncer-grouped", Family: "grouped", start: pooled, workloads: lists, faults: append(slices.Clip(groupFaults), restartPooler)},
+}
+
+// limits run rate limits on each server.
+var limits = []Scenario{
+	{Name: "galera-limits", Family: "limits", start: galera("0"), workloads: limiters, faults: append(slices.Clip(limitFaults), killNode)},
+	{Name: "mysql-limits", Family: "limits", start: single(servers.MySQL), workloads: limiters, faults: append(slices.Clip(limitFaults), killServer)},
+	{Name: "mariadb-limits", Family: "limits", start: single(servers.MariaDB), workloads: limiters, faults: append(slices.Clip(limitFaults), killServer)},
+	{Name: "postgres-limits", Family: "limits", start: single(servers.Postgres), workloads: limiters, faults: append(slices.Clip(limitFaults), killServer)},
+	{Name: "pgbouncer-limits", Family: "limits", start: pooled, workloads: append(slices.Clip(limiters), "volatile"), faults: append(slices.Clip(limitFaults), restartPooler)},
+	{Name: "sync-limits", Family: "limits", start: replicated(true), workloads: limiters, faults: []fault{failoverSync, slow, cut, cutBeforeCommit}, long: true},
+	{Name: "async-limits", Family: "limits", start: replicated(false), workloads: limiters, faults: []fault{failoverAsync}, long: true},
 }
 
 // applications are about what the application brings: its settings, its habits and its code.

@@ -63,7 +63,7 @@ func (r *run) createTables(ctx context.Context) error {
 		switch {
 		case w.Evidence == history.Orders:
 			return []string{createOrders}
-		case w.Evidence == history.Counts:
+		case w.Evidence == history.Counts || !w.Evidence.Stored():
 			return nil
 		case r.dialect() == rowlatch.Postgres:
 			return []string{createJournal, postgresFunction, createTrigger + `EXECUTE FUNCTION {t}_record()`}
@@ -121,7 +121,7 @@ func load(ctx context.Context, db *sql.DB, w worker.Workload) (map[int64]history
 	err := scanEach(ctx, db, `SELECT id, balance, version, trail FROM `+table, []any{&id, &e.Balance, &e.Version, &trail}, func() {
 		result[id] = history.Row{Last: trail.Back(0), Balance: e.Balance, Version: e.Version}
 	})
-	if err != nil || w.Evidence == history.Counts {
+	if err != nil || w.Evidence == history.Counts || !w.Evidence.Stored() {
 		return result, err
 	}
 	if w.Evidence == history.Orders {

@@ -3,7 +3,8 @@
 // A trigger journals every committed write. The journal settles each unknown outcome, shows
 // whether acknowledged writes are there and failed ones are not, and gives the order of each
 // row's writes. Porcupine then checks that calls, answers and that order fit a sequential row.
-// A table without a trigger is checked against its orders or its counts instead.
+// A table without a trigger is checked against its orders or its counts instead, and a rate limit
+// against the times of its answers.
 package check
 
 import (
@@ -61,6 +62,8 @@ const (
 	UnsafeGrant   Rule = "lock granted when it could not be safe"
 	Outstayed     Rule = "lock kept on a read-only server"
 	Starved       Rule = "call never finished"
+	OverAdmitted  Rule = "more admitted than the limit"
+	Withheld      Rule = "refused within the limit"
 )
 
 // Violation is a broken promise.
@@ -121,6 +124,8 @@ func Run(in Input) Result {
 		c.outcomes()
 	case history.Counts:
 		c.counts()
+	case history.Admissions:
+		c.limits()
 	}
 	c.total()
 	c.keys()

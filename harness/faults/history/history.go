@@ -42,6 +42,7 @@ const (
 	Once     Kind = "once"     // writes Row unless Key was used, and returns as Saw the write that used it
 	Use      Kind = "use"      // makes Row or adds 1 to its balance, unless that is Quota, and returns it as Amount
 	Hold     Kind = "hold"     // takes Row's lock, or with a Key one that nobody else wants
+	Admit    Kind = "admit"    // takes Amount from the key Row under Limit, and returns Used
 )
 
 // Writes reports whether an operation of this kind can change a row.
@@ -75,11 +76,15 @@ const Quota = 3
 // Evidence is what a workload's table keeps of the writes to it.
 type Evidence uint8
 
+// Stored reports whether the workload uses the rows of its table.
+func (e Evidence) Stored() bool { return e < Admissions }
+
 // The kinds of evidence.
 const (
-	Journal Evidence = iota // a trigger records each write
-	Orders                  // each write inserts an order in another table
-	Counts                  // each row counts its uses
+	Journal    Evidence = iota // a trigger records each write
+	Orders                     // each write inserts an order in another table
+	Counts                     // each row counts its uses
+	Admissions                 // nothing: a rate limit is judged by its answers
 )
 
 // Source is the only status from which a row may move to the given one.
@@ -97,6 +102,7 @@ type Op struct {
 	Status   int64 `json:",omitzero"`
 	Key      int64 `json:",omitzero"`
 	Token    int64 `json:",omitzero"` // that a hold was given, or that a write was made under
+	Limit    Limit `json:",omitzero"`
 
 	Call    Time
 	Return  Time    `json:",omitzero"`
@@ -106,6 +112,7 @@ type Op struct {
 	Saw     ID      `json:",omitzero"`
 	Version int64   `json:",omitzero"` // the version that a write was told it made, if it was told
 	Group   int     `json:",omitzero"` // how many calls shared its commit
+	Used    int64   `json:",omitzero"` // the units of Limit that were in use after it
 	Until   Time    `json:",omitzero"` // the last moment at which a hold's context was seen live
 }
 
@@ -114,8 +121,11 @@ func (op *Op) Wrote() bool {
 	return op.Outcome == OK && op.Kind.Writes() && (op.Kind != Once || op.Saw == op.ID)
 }
 
-// Decided reports whether op is a write that the database accepted or refused, and said so.
-func (op *Op) Decided() bool { return op.Kind.Writes() && (op.Outcome == OK || op.Outcome == Refused) }
+// Decided reports whether op is a write that the database accepted or refused, and said so. A
+// limit's refusal does not count, since it may come from memory.
+func (op *Op) Decided() bool {
+	return op.Kind.Writes() && (op.Outcome == OK || op.Outcome == Refused && op.Kind != Admit)
+}
 
 func (op *Op) String() string {
 	text := fmt.Sprintf("%s %d by worker %d on row %d", op.Kind, op.ID, op.Worker, op.Row)

@@ -34,7 +34,7 @@ func (c *client) loop(phase time.Duration) {
 		time.Sleep(c.Period - now%c.Period)
 		c.working.RLock()
 		c.step(c)
-		if c.Lock == NoLock && c.Rows > 0 { // a holder has read already
+		if c.Lock == NoLock && c.Rows > 0 && c.Evidence.Stored() { // a holder has read already
 			c.read()
 		}
 		c.working.RUnlock()

@@ -37,6 +37,7 @@ type Workload struct {
 	Guarded    bool // its writes are checked against the lease's row
 	History    bool // its transitions are recorded
 	StallsInTx bool // its holders stall between their write and its commit
+	Volatile   bool // its limiter does not wait for the disk
 	Wrapped    bool // the application begins that transaction
 	// LeavesSerializable marks advisory.LockTx, which leaves it to the server to refuse a SERIALIZABLE
 	// holder's stale read. The server does so only if the other holders are SERIALIZABLE too.
@@ -69,6 +70,10 @@ var Workloads = func() map[string]Workload {
 		{Name: "grouped", Rows: 3, Clients: 6, step: anyWrite, Grouped: true},
 		{Name: "checkout", Rows: 2, Clients: 5, step: checkout, Grouped: true, Evidence: history.Orders},
 
+		{Name: "bucket", Rows: 2, Clients: 3, step: limiting(1), Evidence: history.Admissions},
+		{Name: "window", Rows: 2, Clients: 3, step: limiting(0), Evidence: history.Admissions},
+		{Name: "volatile", Rows: 2, Clients: 3, step: limiting(1), Evidence: history.Admissions, Volatile: true},
+
 		{Name: "late-row-lock", Rows: 2, Clients: 2, step: lateRowLock},
 		{Name: "late-advisory-tx", Rows: 2, Clients: 2, step: lateAdvisoryTx, LeavesSerializable: true},
 		{Name: "late-lease", Rows: 2, Clients: 2, step: lateLease, Guarded: true},
@@ -86,6 +91,7 @@ var Workloads = func() map[string]Workload {
 		{Name: "no-bound", Rows: 2, Clients: 2, step: addUnguarded, Control: true},
 		{Name: "no-row-lock", Rows: 4, Clients: 1, step: transferUnlocked, Control: true, Bank: true},
 		{Name: "no-key", Rows: 2, Clients: 1, step: repeatable, Control: true},
+		{Name: "own-limit", Rows: 2, Clients: 1, step: limiting(1), Evidence: history.Admissions, Control: true},
 		{Name: "advisory-alone", Rows: 1, Clients: 1, step: holding(writeUnguarded), Control: true, Lock: Advisory},
 		{Name: "lease-alone", Rows: 1, Clients: 1, step: holding(writeUnguarded), Control: true, Lock: Lease},
 		{Name: "redsync", Rows: 1, Clients: 1, step: holding(writeUnguarded), Control: true, Lock: Redis},
