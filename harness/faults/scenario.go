@@ -52,7 +52,7 @@ var (
 )
 
 // Scenarios lists every scenario, the slowest first.
-var Scenarios = slices.Concat(topologies, groups, limits, applications)
+var Scenarios = slices.Concat(topologies, groups, limits, jobs, applications)
 
 // topologies run every mechanism, with default settings, on each arrangement of servers.
 var topologies = []Scenario{
@@ -100,6 +100,15 @@ var limits = []Scenario{
 	{Name: "sync-limits", Family: "limits", start: replicated(true), workloads: limiters, faults: []fault{failoverSync, slow, cut, cutBeforeCommit}, long: true},
 	{Name: "async-limits", Family: "limits", start: replicated(false), workloads: limiters, faults: []fault{failoverAsync}, long: true},
 }
+
+// jobs run a scheduled job in every process.
+var jobs = append(
+	Scenario{
+		Family: "jobs", workloads: []string{"every"}, faults: []fault{pauseHolder, freezeHolder, killHolder, cut, killSessions, killServer},
+	}.on(servers.Postgres, servers.MySQL, servers.MariaDB),
+	Scenario{Name: "pgbouncer-jobs", Family: "jobs", start: pooled, workloads: []string{"every"}, faults: []fault{pauseHolder, cutAfterCommit, restartPooler}, long: true},
+	Scenario{Name: "sync-jobs", Family: "jobs", start: replicated(true), workloads: []string{"every"}, faults: []fault{failoverSync, cutBeforeCommit}, long: true},
+)
 
 // applications are about what the application brings: its settings, its habits and its code.
 var applications = slices.Concat(

@@ -126,6 +126,8 @@ func Run(in Input) Result {
 		c.counts()
 	case history.Admissions:
 		c.limits()
+	case history.Ticks:
+		c.ticks()
 	}
 	c.total()
 	c.keys()

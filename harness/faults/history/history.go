@@ -43,6 +43,7 @@ const (
 	Use      Kind = "use"      // makes Row or adds 1 to its balance, unless that is Quota, and returns it as Amount
 	Hold     Kind = "hold"     // takes Row's lock, or with a Key one that nobody else wants
 	Admit    Kind = "admit"    // takes Amount from the key Row under Limit, and returns Used
+	Tick     Kind = "tick"     // runs a job for the tick Key, and is OK if its success was recorded
 )
 
 // Writes reports whether an operation of this kind can change a row.
@@ -85,6 +86,7 @@ const (
 	Orders                     // each write inserts an order in another table
 	Counts                     // each row counts its uses
 	Admissions                 // nothing: a rate limit is judged by its answers
+	Ticks                      // nothing: a scheduled job is judged by its runs
 )
 
 // Source is the only status from which a row may move to the given one.

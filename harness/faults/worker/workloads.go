@@ -73,6 +73,7 @@ var Workloads = func() map[string]Workload {
 		{Name: "bucket", Rows: 2, Clients: 3, step: limiting(1), Evidence: history.Admissions},
 		{Name: "window", Rows: 2, Clients: 3, step: limiting(0), Evidence: history.Admissions},
 		{Name: "volatile", Rows: 2, Clients: 3, step: limiting(1), Evidence: history.Admissions, Volatile: true},
+		{Name: "every", Rows: 1, Clients: 1, step: every, Lock: Lease, Evidence: history.Ticks},
 
 		{Name: "late-row-lock", Rows: 2, Clients: 2, step: lateRowLock},
 		{Name: "late-advisory-tx", Rows: 2, Clients: 2, step: lateAdvisoryTx, LeavesSerializable: true},
