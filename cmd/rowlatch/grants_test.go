@@ -11,16 +11,23 @@ import (
 	"github.com/rowlatch/rowlatch/advisory"
 	"github.com/rowlatch/rowlatch/fencedwrite"
 	"github.com/rowlatch/rowlatch/idempotency"
+	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/lease"
 	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/pessimistic"
+	"github.com/rowlatch/rowlatch/ratelimit"
 	"github.com/rowlatch/rowlatch/statemachine"
 )
 
 // documentedAccount creates an account with exactly the grants of docs/operations.md.
 func documentedAccount(t *testing.T, db *testdb.Target) (name string, login testdb.Option) {
 	name, login = db.Account(t)
+	grantDocumented(t, db, name)
+	return name, login
+}
+
+func grantDocumented(t *testing.T, db *testdb.Target, name string) {
 	heading := "### PostgreSQL"
 	if db.Dialect == rowlatch.Postgres {
 		db.Exec(t, "REVOKE ALL ON SCHEMA public FROM PUBLIC")
@@ -32,7 +39,6 @@ func documentedAccount(t *testing.T, db *testdb.Target) (name string, login test
 	for grant := range strings.Lines(strings.NewReplacer(" app;", " "+name, "shop", db.Database).Replace(block)) {
 		db.Exec(t, grant)
 	}
-	return name, login
 }
 
 func TestDocumentedGrantsSuffice(t *testing.T) {
@@ -43,6 +49,11 @@ func TestDocumentedGrantsSuffice(t *testing.T) {
 		c, limited := cli(db.DSNWith(t, login)), db.Open(t, login)
 		if _, err := limited.SQL.ExecContext(t.Context(), "CREATE TABLE forbidden (id INT)"); err == nil {
 			t.Fatal("the account has DDL rights")
+		}
+		// An account from before limits and ticks can do all that it did.
+		later := []string{schema.LimitsTable, schema.TicksTable}
+		for _, table := range later {
+			db.Exec(t, "REVOKE "+strings.Join(schema.Privileges(table), ", ")+" ON "+table+" FROM "+name)
 		}
 		useRows(t, limited.DB)
 		useLeases(t, limited.DB, c)
@@ -58,6 +69,9 @@ func TestDocumentedGrantsSuffice(t *testing.T) {
 			c.exits(t, 0, strings.Fields(args)...)
 		}
 		contains(t, c.exits(t, 0, "prune", "--older-than", "0"), "Leases deleted: 2", "keys deleted: 1")
+
+		grantDocumented(t, db, name)
+		useLimitsAndTicks(t, limited.DB)
 
 		revoked := map[string]string{"rowlatch_leases": "INSERT, UPDATE, DELETE", "rowlatch_idempotency": "SELECT", "accounts": "UPDATE"}
 		for table, privileges := range revoked {
@@ -118,6 +132,27 @@ func useRows(t *testing.T, db *rowlatch.DB) {
 	must(t, err)
 	_, err = claim.Complete(ctx, db, 1)
 	must(t, err)
+}
+
+func useLimitsAndTicks(t *testing.T, db *rowlatch.DB) {
+	ctx, limit := t.Context(), ratelimit.Window(2, time.Hour)
+	limiter, err := ratelimit.New(db, ratelimit.Config{})
+	must(t, err)
+	must(t, limiter.Wait(ctx, "key", limit))
+	must(t, limiter.Refund(ctx, "key", limit, 1))
+	must(t, limiter.Reset(ctx, "key"))
+	_, err = limiter.Prune(ctx)
+	must(t, err)
+
+	locks, err := lease.New(db, lease.Config{TTL: time.Minute})
+	must(t, err)
+	defer locks.Close()
+	for tick := range int64(2) { // the first is inserted, and the second updates it
+		ran, err := locks.Once(ctx, "report", time.Unix(tick, 0), func(context.Context, *lease.Lock) error { return nil })
+		if must(t, err); !ran {
+			t.Errorf("tick %d did not run", tick)
+		}
+	}
 }
 
 func useLeases(t *testing.T, db *rowlatch.DB, c cli) {
