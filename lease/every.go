@@ -68,9 +68,9 @@ func (l *Locker) Every(ctx context.Context, name string, period time.Duration, f
 	}
 }
 
-// passing is [curable] for a try, which has a deadline of its own for a server that is silent.
+// passing reports whether a later turn may not meet err. A try has a deadline of its own, for a server that is silent.
 func passing(err error) bool {
-	return curable(err) || errs.IsUnknown(err) || errors.Is(err, context.DeadlineExceeded)
+	return curable(err) || errs.IsUnknown(err) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, hold.ErrFull)
 }
 
 // rota is one call of [Locker.Every].

@@ -119,6 +119,19 @@ func TestEveryOutlastsAnOutageAndALoss(t *testing.T) {
 	}, perServer, testdb.NotSQLite)
 }
 
+func TestEveryOutlastsAFullLocker(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		log := jobLog{config: lease.Config{MaxHeld: 1}}
+		locks := log.locker(t, db.DB)
+		other := lock(t, locks, "other")
+		stop := everyLater(t, locks, decade, func(time.Time) error { return nil })
+		log.awaitLine(t, "MaxHeld")
+		must(t, other.Unlock(t.Context()))
+		awaitLastTick(t, db, time.Now().Add(-decade))
+		wantIs(t, stop(), context.Canceled)
+	}, testdb.Only(testdb.SQLite))
+}
+
 func TestEveryReturnsOnClose(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target) {
 		for _, running := range []bool{true, false} {

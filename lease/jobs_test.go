@@ -102,6 +102,7 @@ func writesTick(call conn.Call) bool {
 
 // jobLog is an observer and a log, and keeps what they are told.
 type jobLog struct {
+	config lease.Config
 	// onEnd, if set, is called in the goroutine of each operation that ends.
 	onEnd func(op string, err error)
 
@@ -111,8 +112,8 @@ type jobLog struct {
 }
 
 func (j *jobLog) locker(t *testing.T, db *rowlatch.DB) *lease.Locker {
-	j.ends = map[string][]error{}
-	return locker(t, db.Observe(j), lease.Config{Logger: slog.New(slog.NewTextHandler(j, nil))})
+	j.ends, j.config.Logger = map[string][]error{}, slog.New(slog.NewTextHandler(j, nil))
+	return locker(t, db.Observe(j), j.config)
 }
 
 func (j *jobLog) Start(ctx context.Context, _ rowlatch.Operation) context.Context { return ctx }

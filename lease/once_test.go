@@ -127,12 +127,11 @@ func TestOnceThatComesTooLateRunsNothingAndCostsNoTick(t *testing.T) {
 				pause(held, look)
 			}
 		}}
-		slowLog.ends = map[string][]error{}
-		slow := locker(t, db.DB.Observe(&slowLog), lease.Config{Also: func(context.Context, string, func(error)) (func(context.Context) error, error) {
+		slowLog.config.Also = func(context.Context, string, func(error)) (func(context.Context) error, error) {
 			pause(sawOpen, take)
 			return func(context.Context) error { return nil }, nil
-		}})
-		late := onceLater(ctx, slow, hour(1), doNothing)
+		}
+		late := onceLater(ctx, slowLog.locker(t, db.DB), hour(1), doNothing)
 		receive(t, sawOpen)
 		wantRan(t, instance(t, db), hour(1), true)
 		close(take)

@@ -37,12 +37,15 @@ func TestSuccessIsRecordedThroughAShutdownAndFailures(t *testing.T) {
 			}
 			return writesTick(call) && writes.Add(1) <= failures
 		}), lease.Config{})
+		wantRan(t, locks, hour(1), true)
+		if wantLastTick(t, db, hour(1)); writes.Swap(failures-1) <= failures {
+			t.Error("the failures were not met")
+		}
+
 		ctx, shutDown := context.WithCancel(t.Context())
 		defer shutDown()
-		wantOnce(t, onceLater(ctx, locks, hour(1), func(context.Context, *lease.Lock) error { shutDown(); return nil }), true, nil)
-		if wantLastTick(t, db, hour(1)); writes.Load() <= failures {
-			t.Errorf("there were only %d writes", writes.Load())
-		}
+		wantOnce(t, onceLater(ctx, locks, hour(2), func(context.Context, *lease.Lock) error { shutDown(); return nil }), true, nil)
+		wantLastTick(t, db, hour(2))
 	})
 }
 

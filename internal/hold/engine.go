@@ -4,6 +4,7 @@
 package hold
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -81,12 +82,15 @@ func (e *Engine) register(h *Hold) error {
 	return e.closed
 }
 
+// ErrFull begins the failure of a call that would pass [Config.MaxHeld].
+var ErrFull = errors.New("this locker already holds or awaits")
+
 // count charges n more names to h.
 func (e *Engine) count(h *Hold, n int) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if most := e.config.MaxHeld; most > 0 && e.held+n > most {
-		return fmt.Errorf("this locker already holds or awaits %d locks, and %s.Config.MaxHeld is %d", e.held, e.config.Package, most)
+		return fmt.Errorf("%w %d locks, and %s.Config.MaxHeld is %d", ErrFull, e.held, e.config.Package, most)
 	}
 	e.held += n
 	h.counted += n

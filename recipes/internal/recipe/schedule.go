@@ -73,7 +73,9 @@ func RunsEachTickOnce(t *testing.T, start Instance, names ...string) {
 		for _, name := range names {
 			ticks := log.ticks[name]
 			t.Logf("%s ran for %v", name, ticks)
-			wrong := func(tick time.Time) bool { return !tick.Truncate(Period).Equal(tick) || tick.Before(began.Add(-Period)) }
+			wrong := func(tick time.Time) bool {
+				return !tick.Truncate(Period).Equal(tick) || tick.Before(began.Add(-Period))
+			}
 			if slices.ContainsFunc(ticks, wrong) || !slices.IsSortedFunc(ticks, time.Time.Compare) || len(slices.CompactFunc(slices.Clone(ticks), time.Time.Equal)) < len(ticks) {
 				t.Errorf("%s ran twice for a tick, or for one that is not on its schedule", name)
 			}
