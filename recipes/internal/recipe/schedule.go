@@ -15,9 +15,11 @@ import (
 	"github.com/rowlatch/rowlatch/migrations"
 )
 
-// Period is that of every job in a test of a scheduler. Lateness is the delay of the
-// late instance: more than half of it, so that no rounding of the clock gives the tick.
-const Period, Lateness = 2 * time.Second, 1200 * time.Millisecond
+// Period is that of every job in a test of a scheduler.
+const Period = 2 * time.Second
+
+// lateness is more than half of the period, so that no rounding of the clock gives the tick.
+const lateness = 1200 * time.Millisecond
 
 // Job is the function that a scheduler's recipe runs.
 type Job = func(context.Context, *lease.Lock, time.Time) error
@@ -38,7 +40,7 @@ func RunsEachTickOnce(t *testing.T, start Instance, names ...string) {
 			Check(t, err)
 			jobs := map[string]Job{}
 			for _, name := range names {
-				jobs[name] = func(_ context.Context, _ *lease.Lock, tick time.Time) error {
+				jobs[name] = func(_ context.Context, _ *lease.Lock, tick time.Time) error { //nolint:unparam // it is a Job
 					if early := time.Until(tick); early > Period/4 {
 						t.Errorf("%s ran %s %v before its tick", who, name, early)
 					}
@@ -63,7 +65,7 @@ func RunsEachTickOnce(t *testing.T, start Instance, names ...string) {
 		began := time.Now()
 		stopA, stopB := join("a", 0), join("b", 0)
 		time.Sleep(Period / 2) // a schedule that counts from its start is now out of step
-		stopLate := join("late", Lateness)
+		stopLate := join("late", lateness)
 		await("the late instance's calls", func(name string) int { return log.calls[call{"late", name}] }, 2)
 		stopA()
 		stopB()
