@@ -50,7 +50,7 @@ func TestThePageGetsEachFigureOnceAndNoVerdict(t *testing.T) {
 	}}
 	var samples []load.Sample
 	for i := range int64(load.SoakSamples) {
-		samples = append(samples, load.Sample{Rows: 100 * (i + 1)})
+		samples = append(samples, load.Sample{LeaseRows: 100 * (i + 1)})
 	}
 
 	o := copyOfDocs(t)
