@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
-	"github.com/rowlatch/rowlatch/lease"
 	"github.com/rowlatch/rowlatch/migrations"
 )
 
@@ -29,7 +28,7 @@ func lockUnlock(b *testing.B, db *testdb.Target, names int) {
 	b.ResetTimer()
 	for i := range counted {
 		pool, statements := counting(db.Open(b).DB)
-		locks := locker(b, pool, lease.Config{})
+		locks := sweeping(b, pool)
 		counted[i] = statements
 		for range 16 {
 			wg.Go(func() {

@@ -70,7 +70,7 @@ func runLoad(b *testing.B, db *testdb.Target, lockers, names int, work time.Dura
 	}
 	all := make([]*lease.Locker, lockers)
 	for i := range all {
-		all[i] = locker(b, intercept(db.Open(b).DB, count), lease.Config{TTL: 15 * time.Second})
+		all[i] = configured(b, intercept(db.Open(b).DB, count), lease.Config{TTL: 15 * time.Second})
 	}
 	var wg sync.WaitGroup
 	turns := make([]int, callers)
@@ -117,7 +117,7 @@ func BenchmarkManyHeld(b *testing.B) {
 		for _, n := range []int{20_000, 100_000} {
 			b.Run(fmt.Sprintf("%s/held=%d", target, n), func(b *testing.B) {
 				db := migrated(b, target)
-				locks := locker(b, db.DB, lease.Config{TTL: 15 * time.Second})
+				locks := configured(b, db.DB, lease.Config{TTL: 15 * time.Second})
 				held := lockMany(b, locks, n)
 				var took []time.Duration
 				for end := time.Now().Add(11 * time.Second); time.Now().Before(end); time.Sleep(5 * time.Millisecond) {

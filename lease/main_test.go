@@ -58,6 +58,11 @@ func locker(t testing.TB, db *rowlatch.DB, config lease.Config) *lease.Locker {
 		config.TTL = long
 	}
 	config.NoPrune = true
+	return configured(t, db, config)
+}
+
+func configured(t testing.TB, db *rowlatch.DB, config lease.Config) *lease.Locker {
+	t.Helper()
 	l, err := lease.New(db, config)
 	must(t, err)
 	t.Cleanup(func() { must(t, l.Close()) })

@@ -22,12 +22,9 @@ import (
 var floorName = []byte("\xfffloor")
 
 // sweeping returns a locker that prunes by itself, as one does by default.
-func sweeping(t *testing.T, db *rowlatch.DB) *lease.Locker {
+func sweeping(t testing.TB, db *rowlatch.DB) *lease.Locker {
 	t.Helper()
-	l, err := lease.New(db, lease.Config{TTL: long})
-	must(t, err)
-	t.Cleanup(func() { must(t, l.Close()) })
-	return l
+	return configured(t, db, lease.Config{TTL: long})
 }
 
 // rowsOf counts the rows of the names that start with prefix.

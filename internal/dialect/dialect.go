@@ -7,8 +7,10 @@
 package dialect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -66,6 +68,7 @@ type Dialect struct {
 	BoundWaits  string // limits each wait for a lock to {v} milliseconds, until the transaction ends
 	BoundTx     string // limits each wait for a lock to a second, and drops a transaction that is idle for five
 	UnboundTx   string // undoes that after the transaction, where it would outlast that
+	FirstRows   string // a LIMIT of {v} that is read in index order, however few rows the planner expects
 	PacketLimit string // the most bytes in a statement, where to pass that costs the connection
 	ReadOnly    string // true on a standby or a replica, even for an account that may write there
 
@@ -170,4 +173,9 @@ func (d *Dialect) CheckName(name string) error {
 // SameColumn reports whether the server takes a and b for the same column.
 func (d *Dialect) SameColumn(a, b string) bool {
 	return a == b || d.foldsColumns && strings.EqualFold(a, b)
+}
+
+// Limit returns a LIMIT for a read that pages through an index: see [Dialect.FirstRows].
+func (d *Dialect) Limit(n int) string {
+	return strings.Replace(cmp.Or(d.FirstRows, " LIMIT {v}"), "{v}", strconv.Itoa(n), 1)
 }

@@ -20,6 +20,9 @@ var Postgres = &Dialect{
 	Micros:    "(extract(epoch FROM {c}) * 1000000)::bigint",
 	ReadOnly:  "pg_is_in_recovery()",
 
+	// Where it expects fewer rows than the limit, as without statistics, the planner would read the whole range and sort it.
+	FirstRows: " LIMIT (SELECT {v})",
+
 	BoundWaits: "SELECT set_config('lock_timeout', {v}::text, true)",
 	BoundTx:    "SELECT set_config('lock_timeout', '1s', true), set_config('idle_in_transaction_session_timeout', '5s', true)",
 

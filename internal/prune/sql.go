@@ -54,12 +54,19 @@ func (w *walk) selectExpired() stmt.Query {
 	d := w.h.Dialect()
 	b := stmt.New(d).SQL("SELECT 0, e.* FROM (SELECT expires_at, " + w.columns() + " FROM " + w.table() + " WHERE expires_at > ")
 	if d.NumberedArgs {
-		b.Arg(w.after).SQL("::bigint")
+		b.Arg(w.after).SQL("::bigint" + planAfresh("$1::bigint"))
 	} else {
 		b.SQL(strconv.FormatInt(w.after, 10))
 	}
-	return b.SQL(" AND expires_at <= " + d.Clock + " ORDER BY expires_at LIMIT " + strconv.Itoa(w.page) + ") e UNION ALL SELECT 1, " +
+	return b.SQL(" AND expires_at <= " + d.Clock + " ORDER BY expires_at" + d.Limit(w.page) + ") e UNION ALL SELECT 1, " +
 		d.Clock + strings.Repeat(", NULL", len(w.Key)) + " LIMIT " + strconv.Itoa(w.page+1)).Query()
+}
+
+// planAfresh is a true condition that keeps PostgreSQL from reusing a plan. One that was made while pruning kept
+// the table tiny would scan it, for each key, after a burst. The subquery never runs: it
+// only makes a plan that does not know the value of arg look dearer than one that does.
+func planAfresh(arg string) string {
+	return " AND (" + arg + " IS NOT NULL OR (SELECT count(*) FROM generate_series(1, 1000000)) > 0)"
 }
 
 // stillExpired is written so that no planner takes the index on expires_at in place of the primary key.
@@ -85,7 +92,7 @@ func deletePostgres(w *walk, keys []key) stmt.Query {
 		b.SQL(", early AS (UPDATE " + w.table() + " l SET expires_at = e.lasts FROM expired e WHERE " + w.joining("l", "e") + " AND e.lasts > " + clock + ")")
 	}
 	return b.SQL(" DELETE FROM " + w.table() + " WHERE (" + w.columns() + ") IN (SELECT " + w.columns() + " FROM expired WHERE lasts <= " + clock + ")" +
-		" AND (SELECT set_config('synchronous_commit', 'off', true)) IS NOT NULL").Query()
+		planAfresh("$1::bytea[]") + " AND (SELECT set_config('synchronous_commit', 'off', true)) IS NOT NULL").Query()
 }
 
 // deleteMySQL locks in a derived table, since a DELETE has no SKIP LOCKED, and looks each row up by its whole key, which alone keeps

@@ -25,21 +25,34 @@ func openSnapshot(t *testing.T, db *testdb.Target) {
 func TestLinearUnderAnOldSnapshot(t *testing.T) {
 	const n = 40_000
 	for name, c := range map[string]struct {
-		step   int64
-		sweeps bool
-		most   int64
+		step                      int64
+		sweeps, analyse, wasSmall bool
+		most                      int64
 	}{
-		"Prune":                 {step: 1, most: 5 * n},
-		"Prune with one expiry": {step: 0, most: 7 * n},
-		"ten sweeps":            {step: 1, sweeps: true, most: 5 * n},
+		"Prune":                            {step: 1, most: 5 * n},
+		"Prune with statistics":            {step: 1, analyse: true, most: 5 * n},
+		"Prune with one expiry":            {step: 0, most: 7 * n},
+		"sweeps of a table that was small": {step: 1, sweeps: true, wasSmall: true, most: 5 * n},
+		"ten sweeps":                       {step: 1, sweeps: true, most: 5 * n},
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(t *testing.T, db *testdb.Target) {
 				db.Exec(t, "ALTER TABLE rowlatch_limits SET (autovacuum_enabled = off)")
-				insert(t, db, limits.Name, "k", n, 0, c.step)
-				db.Exec(t, "ANALYZE rowlatch_limits")
-				openSnapshot(t, db)
 				ctx, h := t.Context(), handle(db.Open(t, testdb.Size(1)).DB)
+				if c.wasSmall { // the server then thinks of keeping its plans
+					insert(t, db, limits.Name, "live", 1, never, 0)
+					db.Exec(t, "VACUUM ANALYZE rowlatch_limits")
+					for range 8 {
+						insert(t, db, limits.Name, "early", 1, 0, 0)
+						must(t, limits.Sweeper(ctx, h)(true))
+					}
+					db.Exec(t, "DELETE FROM rowlatch_limits")
+				}
+				insert(t, db, limits.Name, "k", n, 0, c.step)
+				if c.analyse {
+					db.Exec(t, "ANALYZE rowlatch_limits")
+				}
+				openSnapshot(t, db)
 				if sweep := limits.Sweeper(ctx, h); c.sweeps {
 					for range 10 {
 						must(t, sweep(false))

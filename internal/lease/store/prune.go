@@ -62,11 +62,11 @@ type pruning struct {
 func (p *pruning) survey(ctx context.Context, c *session) error {
 	start, clock := time.Now(), c.dialect.Clock
 	span := func(q query) query {
-		return q.sql(" FROM " + c.leases + " l WHERE l.name > ").text(p.after).sql(" AND l.name < ").text(PastAll).sql(" ORDER BY l.name LIMIT ")
+		return q.sql(" FROM " + c.leases + " l WHERE l.name > ").text(p.after).sql(" AND l.name < ").text(PastAll).sql(" ORDER BY l.name")
 	}
 	q := c.floor(c.query("SELECT " + c.now + ", "))
-	span(q.sql(", (SELECT l.name")).sql("1 OFFSET ").int(int64(c.pruneSpan - 1))
-	span(q.sql("), EXISTS (SELECT 1 FROM (SELECT l.expires_at")).int(int64(c.pruneSpan)).sql(") s WHERE s.expires_at <= (SELECT " + clock + ") - ").int(p.age)
+	span(q.sql(", (SELECT l.name")).sql(c.dialect.Limit(1) + " OFFSET ").int(int64(c.pruneSpan - 1))
+	span(q.sql("), EXISTS (SELECT 1 FROM (SELECT l.expires_at")).sql(c.dialect.Limit(c.pruneSpan) + ") s WHERE s.expires_at <= (SELECT " + clock + ") - ").int(p.age)
 	if q.sql("), "); p.withWaiters {
 		q.sql("EXISTS (SELECT 1 FROM " + c.waiters + " l WHERE l.expires_at <= " + clock + " - ").int(p.age).sql(")")
 	} else {
