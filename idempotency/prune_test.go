@@ -121,7 +121,10 @@ func TestPruneUnderSafeUpdates(t *testing.T) {
 func TestEveryWayOfCallingPrunes(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target) {
 		ctx, calls := t.Context(), 0
-		next := func() idempotency.Request { calls++; return idempotency.Request{Scope: "new", Key: strconv.Itoa(calls)} }
+		next := func() idempotency.Request {
+			calls++
+			return idempotency.Request{Scope: "new", Key: strconv.Itoa(calls)}
+		}
 		for name, call := range map[string]func(*testdb.Pool){
 			"Do":    func(p *testdb.Pool) { do(t, p.DB, next(), false) },
 			"Begin": func(p *testdb.Pool) { begin(t, p.DB, next()) },

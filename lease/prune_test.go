@@ -292,3 +292,27 @@ func TestSweepThatFailsCostsNoLease(t *testing.T) {
 		must(t, held.Unlock(t.Context()))
 	}, testdb.Only(testdb.MariaDB))
 }
+
+// Without _txlock=immediate, any write between a transaction's read and its write fails it.
+func TestSweepLeavesAHoldersSQLiteTransactionAlone(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		pool, err := testdb.Connect(db.Name, strings.Replace(db.DSN, "_txlock=immediate", "_txlock=deferred", 1))
+		must(t, err)
+		t.Cleanup(pool.Close)
+		insertNames(t, db, "old", 2500, 1)
+		locks := sweeping(t, pool.DB)
+		testdb.Eventually(t, "the old names to go", func() bool {
+			must(t, locks.Do(t.Context(), "job", func(ctx context.Context, _ *lease.Lock) error {
+				tx, err := pool.SQL.BeginTx(ctx, nil)
+				must(t, err)
+				defer tx.Rollback() //nolint:errcheck // it is committed below
+				must(t, tx.QueryRowContext(ctx, `SELECT balance FROM accounts`).Scan(new(int64)))
+				time.Sleep(20 * time.Millisecond) // room for a sweep, if one were running
+				_, err = tx.ExecContext(ctx, `UPDATE accounts SET balance = balance + 1`)
+				must(t, err)
+				return tx.Commit()
+			}))
+			return rowsOf(t, db, "rowlatch_leases", "old") == 0
+		})
+	}, testdb.Only(testdb.SQLite))
+}

@@ -19,18 +19,21 @@ const (
 	// Linger is the longest that the end of a short program is held up for its first sweep.
 	Linger = 100 * time.Millisecond
 
+	// InlineBudget is how long a sweep goes on in a caller's goroutine.
+	InlineBudget = 20 * time.Millisecond
+
 	longestBackoff = time.Minute
 	longestPause   = 50 * time.Millisecond
 )
 
 var epoch = time.Now()
 
-// clock is monotonic, and fits an atomic integer.
-func clock() time.Duration { return time.Since(epoch) }
+// Clock is monotonic, and fits an atomic integer.
+func Clock() time.Duration { return time.Since(epoch) }
 
 // Pacer lets one sweep at a time run on a table. The zero Pacer is due.
 type Pacer struct {
-	due     atomic.Int64 // by [clock]; never, while a sweep runs
+	due     atomic.Int64 // by [Clock]; never, while a sweep runs
 	backoff time.Duration
 }
 
@@ -47,14 +50,17 @@ func StateOf[T any](h *conn.Handle, schema, name string) *T {
 	return state.(*T)
 }
 
+// Due reports whether [Pacer.Claim] would succeed now.
+func (p *Pacer) Due() bool { return int64(Clock()) >= p.due.Load() }
+
 // Claim reports whether a sweep is due. If so, the caller must call [Pacer.Rest] or [Pacer.Run].
 func (p *Pacer) Claim() bool {
 	due := p.due.Load()
-	return int64(clock()) >= due && p.due.CompareAndSwap(due, math.MaxInt64)
+	return int64(Clock()) >= due && p.due.CompareAndSwap(due, math.MaxInt64)
 }
 
 // Rest ends a claim, and has the next sweep due after d.
-func (p *Pacer) Rest(d time.Duration) { p.due.Store(int64(clock() + d)) }
+func (p *Pacer) Rest(d time.Duration) { p.due.Store(int64(Clock() + d)) }
 
 // A Sweep returns how long to rest after it. It calls working before it deletes, and goes on with that context.
 type Sweep func(ctx context.Context, working func() context.Context) (rest time.Duration, err error)

@@ -54,7 +54,7 @@ func (w *walk) selectExpired() stmt.Query {
 	d := w.h.Dialect()
 	b := stmt.New(d).SQL("SELECT 0, e.* FROM (SELECT expires_at, " + w.columns() + " FROM " + w.table() + " WHERE expires_at > ")
 	if d.NumberedArgs {
-		b.Arg(w.after).SQL("::bigint" + planAfresh("$1::bigint"))
+		b.SQL("(").Arg(w.after).SQL(")::bigint" + planAfresh("($1)::bigint")) // a driver may put a negative number in its place
 	} else {
 		b.SQL(strconv.FormatInt(w.after, 10))
 	}
@@ -73,16 +73,17 @@ func planAfresh(arg string) string {
 func (w *walk) stillExpired() string { return "expires_at + 0 <= " + w.h.Dialect().Clock }
 
 // deletePostgres hides the arrays' lengths in subqueries, since for hundreds of keys the planner would rather scan the table.
+// They are bound as text, which every driver can do.
 // The commit waits for neither the disk nor a standby: if a crash undoes it, the rows are deleted again.
 func deletePostgres(w *walk, keys []key) stmt.Query {
 	b := stmt.New(w.h.Dialect()).SQL("WITH expired AS MATERIALIZED (SELECT l.* FROM (SELECT ")
 	var same []string
 	for i, column := range w.Key {
-		values := make([][]byte, len(keys))
+		values := make([]string, len(keys))
 		for j, k := range keys {
-			values[j] = append([]byte{}, k[i]...) // never nil, which is NULL
+			values[j] = hex.EncodeToString(k[i])
 		}
-		b.Sep(i, ", ").SQL("unnest((SELECT ").Arg(values).SQL("::bytea[])) AS " + column)
+		b.Sep(i, ", ").SQL("decode(unnest((SELECT ").Arg(`{"` + strings.Join(values, `","`) + `"}`).SQL("::text::text[])), 'hex') AS " + column)
 		same = append(same, column+" = k."+column)
 	}
 	clock := w.h.Dialect().Clock
@@ -92,7 +93,7 @@ func deletePostgres(w *walk, keys []key) stmt.Query {
 		b.SQL(", early AS (UPDATE " + w.table() + " l SET expires_at = e.lasts FROM expired e WHERE " + w.joining("l", "e") + " AND e.lasts > " + clock + ")")
 	}
 	return b.SQL(" DELETE FROM " + w.table() + " WHERE (" + w.columns() + ") IN (SELECT " + w.columns() + " FROM expired WHERE lasts <= " + clock + ")" +
-		planAfresh("$1::bytea[]") + " AND (SELECT set_config('synchronous_commit', 'off', true)) IS NOT NULL").Query()
+		planAfresh("$1::text") + " AND (SELECT set_config('synchronous_commit', 'off', true)) IS NOT NULL").Query()
 }
 
 // deleteMySQL locks in a derived table, since a DELETE has no SKIP LOCKED, and looks each row up by its whole key, which alone keeps

@@ -47,9 +47,6 @@ type usage struct {
 	begun   atomic.Bool
 }
 
-// inlineBudget is how long a sweep goes on in a caller's goroutine.
-const inlineBudget = 20 * time.Millisecond
-
 // Used notes that a call on h is about to use the table, and starts a sweep on h's pool if one is due.
 // It does not block. Call after when the call is over and holds no connection: defer t.Used(ctx, h)().
 //
@@ -74,7 +71,7 @@ func (t Table) start(ctx context.Context, h, pool *conn.Handle, u *usage, contex
 	// A sweep that waited for SQLite's lock would have one of two connections, and the lock's holder may need it.
 	fragile := pool.Fragile()
 	if pool.Dialect().InProcess && (fragile || pool.Size() == 2) {
-		if after, ok := onceOver(h, func() { t.sweep(ctx, pool, u, false, inlineBudget) }); ok || fragile {
+		if after, ok := onceOver(h, func() { t.sweep(ctx, pool, u, false, InlineBudget) }); ok || fragile {
 			return after
 		}
 	}

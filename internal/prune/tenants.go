@@ -21,13 +21,13 @@ const extraPicks = 3
 
 // sampler picks the uses that start a sweep.
 type sampler struct {
-	ends atomic.Int64 // the current second, by [clock]
+	ends atomic.Int64 // the current second, by [Clock]
 	// These count uses and picks within that second, and are kept only on a pool that has such hooks.
 	uses, next, stride, left atomic.Int64
 }
 
 func (s *sampler) picks(contextual bool) bool {
-	now, ends := clock(), s.ends.Load()
+	now, ends := Clock(), s.ends.Load()
 	if int64(now) >= ends && s.ends.CompareAndSwap(ends, int64(now+Every)) {
 		stride := 2*s.uses.Swap(0)/extraPicks + 1
 		s.stride.Store(stride)
@@ -42,7 +42,7 @@ func (s *sampler) picks(contextual bool) bool {
 	return n >= next && s.left.Load() > 0 && s.next.CompareAndSwap(next, n+1+rand.Int64N(s.stride.Load())) && s.left.Add(-1) >= 0
 }
 
-func (s *sampler) dueIn(d time.Duration) { s.ends.Store(int64(clock() + d)) }
+func (s *sampler) dueIn(d time.Duration) { s.ends.Store(int64(Clock() + d)) }
 
 // tenants has the tables that one name has led to.
 type tenants struct {

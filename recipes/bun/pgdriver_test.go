@@ -9,7 +9,9 @@ import (
 	"github.com/uptrace/bun/driver/pgdriver"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/idempotency"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
+	"github.com/rowlatch/rowlatch/migrations"
 	"github.com/rowlatch/rowlatch/recipes/internal/recipe"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
@@ -20,6 +22,13 @@ func TestPgdriver(t *testing.T) {
 		"model": checkModel,
 		"transaction": func(t *testing.T, db *testdb.Target, orm *bun.DB) {
 			recipe.Joins(t, db, transact(orm, db.Dialect))
+		},
+		"pruning": func(t *testing.T, db *testdb.Target, orm *bun.DB) {
+			recipe.Is(t, migrations.Up(t.Context(), db.SQL, db.Dialect), nil)
+			db.Exec(t, `INSERT INTO rowlatch_idempotency (scope, request_key, fingerprint, claim, claimed_until, expires_at) VALUES ('', 'old', '', '', 0, 1)`)
+			n, err := idempotency.Prune(t.Context(), sqldb.Wrap(orm.DB, db.Dialect))
+			recipe.Is(t, err, nil)
+			recipe.Same(t, "the keys pruned", n, 1)
 		},
 		"errors": func(t *testing.T, db *testdb.Target, orm *bun.DB) {
 			err := accounts.Insert(t.Context(), sqldb.Wrap(orm.DB, db.Dialect), rowlatch.Set("id", 1), rowlatch.Set("owner", "b"))

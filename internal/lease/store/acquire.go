@@ -55,6 +55,7 @@ func (s *Store) Acquire(ctx context.Context, r Request) (*Grant, error) {
 	if err := r.Check(); err != nil {
 		return nil, err
 	}
+	s.aboutToUse(ctx, r.Names[0])
 	a := &Acquisition{Ticket: s.newTicket(), store: s, request: &r, choice: random.IntN(MaxSlots), late: make(chan error, 1)}
 	promised := r.promise()
 	g, err := a.run(ctx)

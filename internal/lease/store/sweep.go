@@ -32,29 +32,46 @@ const (
 // sweeper is what the stores on one pool share for a table. Whoever has claimed the pacer has the rest.
 type sweeper struct {
 	prune.Pacer
+	reuse reuse
 	after string
 	rest  time.Duration
 }
 
-// used starts a sweep if one is due. name has just been asked for or renewed.
+// used starts a sweep in the background if one is due. name has just been asked for or renewed.
 func (s *Store) used(name string) {
-	if s.sweeper == nil || !s.sweeper.Claim() {
+	if s.sweeper == nil || !s.sweeper.Due() || s.db.Fragile() || !s.sweeper.Claim() {
 		return
 	}
-	started := s.inBackground(func() {
-		s.sweeper.Run(s.sweeping, s.db, stmt.Table{Schema: s.schema, Name: schema.LeasesTable}, func(ctx context.Context, working func() context.Context) (time.Duration, error) {
-			return (&sweep{store: s, working: working}).run(ctx, name)
-		})
-	})
-	if !started {
+	if !s.inBackground(func() { s.sweep(s.sweeping, name, time.Time{}) }) {
 		s.sweeper.Rest(0)
 	}
+}
+
+// aboutToUse is for a caller that will now ask for name. Where a write beside the holder's own
+// transaction could fail that, the caller sweeps for a moment itself, and nothing does in the background.
+func (s *Store) aboutToUse(ctx context.Context, name string) {
+	if s.sweeper == nil {
+		return
+	}
+	s.sweeper.reuse.note(name, prune.Clock)
+	if s.dialect.InProcess && s.sweeper.Due() && s.db.Fragile() && s.sweeper.Claim() {
+		s.sweep(ctx, name, time.Now().Add(prune.InlineBudget))
+	}
+}
+
+func (s *Store) sweep(ctx context.Context, used string, until time.Time) {
+	table := stmt.Table{Schema: s.schema, Name: schema.LeasesTable}
+	s.sweeper.Run(ctx, s.db, table, func(ctx context.Context, working func() context.Context) (time.Duration, error) {
+		return (&sweep{store: s, working: working, age: s.sweeper.reuse.age(prune.Clock()), until: until}).run(ctx, used)
+	})
 }
 
 // sweep is one turn of a [sweeper].
 type sweep struct {
 	store   *Store
 	working func() context.Context
+	age     time.Duration
+	until   time.Time // if set, no step but the first begins later
 	steps   int
 	deleted int64
 	reading time.Duration
@@ -67,6 +84,9 @@ func (w *sweep) run(ctx context.Context, used string) (rest time.Duration, err e
 		// The table takes several sweeps. Garbage is likeliest among the names that differ from one in use only in a number.
 		_, err = w.walk(ctx, strings.TrimRight(used, "0123456789abcdefABCDEF-"), 1)
 	}
+	if w.overdue() && w.deleted > 0 {
+		return prune.InlineBudget, err
+	}
 	share := time.Duration(restAfterNothing)
 	if w.deleted > 0 {
 		share = restAfterWork
@@ -75,10 +95,12 @@ func (w *sweep) run(ctx context.Context, used string) (rest time.Duration, err e
 	return state.rest, err
 }
 
+func (w *sweep) overdue() bool { return w.steps > 0 && !w.until.IsZero() && time.Now().After(w.until) }
+
 // walk prunes from after until it has spent its allowance of rows. It returns where to go on, which is "" at the end.
 func (w *sweep) walk(ctx context.Context, after string, allowance int64) (string, error) {
-	for allowance > 0 && after != PastAll {
-		p := &pruning{after: after, age: micros(sweepAge), withWaiters: w.steps == 0}
+	for allowance > 0 && after != PastAll && !w.overdue() {
+		p := &pruning{after: after, age: micros(w.age), withWaiters: w.steps == 0}
 		if err := w.step(ctx, p); err != nil {
 			return after, err
 		}
@@ -101,8 +123,8 @@ func (w *sweep) step(ctx context.Context, p *pruning) error {
 	if err == nil && p.names {
 		err = w.store.aside(ctx, p.deleteNames)
 	}
-	if err != nil || p.last == PastAll || w.store.dialect.RowLocks && w.store.Backlogged(batchTimeout) {
-		return err // the next step waits for its turn anyway
+	if err != nil || p.last == PastAll || !w.until.IsZero() || w.store.dialect.RowLocks && w.store.Backlogged(batchTimeout) {
+		return err // there is no next step, or a caller is waiting for it, or it has to queue anyway
 	}
 	return prune.Pause(ctx, start)
 }
