@@ -68,7 +68,8 @@ func (c *Claim[T]) Replayed() (result T, ok bool) { return c.result, c.replayed 
 //
 // It fails with [ErrClaimLost] if another call has taken the key over, or if the
 // claim was completed or released before; [Begin] then finds how things stand.
-// A claim that is past its TTL, but that nobody has taken, still completes.
+// A claim that is past its TTL, but that nobody has taken, still completes until its
+// [Retention] is over too.
 func (c *Claim[T]) Complete(ctx context.Context, db *rowlatch.DB, result T) (T, error) {
 	var stored, zero T
 	err := c.end(ctx, db, "complete", func(ctx context.Context, h *conn.Handle) (err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/rowlatch/rowlatch/idempotency"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
+	"github.com/rowlatch/rowlatch/sqldb"
 )
 
 var noPrune = idempotency.NoPrune()
@@ -156,7 +157,7 @@ func TestKeyBeingPrunedIsNotInProgress(t *testing.T) {
 		insertExpired(t, db, 1)
 		pruner, err := db.SQL.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 		must(t, err)
-		defer pruner.Rollback()
+		defer pruner.Rollback() //nolint:errcheck // it is committed below
 		_, err = pruner.ExecContext(ctx, `DELETE FROM rowlatch_idempotency`)
 		must(t, err)
 		refusals := 0
@@ -175,4 +176,19 @@ func TestKeyBeingPrunedIsNotInProgress(t *testing.T) {
 			t.Error(err)
 		}
 	}, testdb.NotSQLite)
+}
+
+func TestSweepDoesNotFailTheTransactionThatStartedIt(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		insertExpired(t, db, 2)
+		tx, err := db.Open(t, testdb.Param("innodb_snapshot_isolation", "ON")).SQL.BeginTx(t.Context(), nil)
+		must(t, err)
+		defer tx.Rollback() //nolint:errcheck // it is committed below
+		must(t, tx.QueryRowContext(t.Context(), `SELECT COUNT(*) FROM payments`).Scan(new(int)))
+		do(t, sqldb.Wrap(tx, db.Dialect), request, false)
+		time.Sleep(100 * time.Millisecond) // room for a sweep, if it did not wait
+		do(t, sqldb.Wrap(tx, db.Dialect), keyed("0"), false)
+		must(t, tx.Commit())
+		testdb.Eventually(t, "the other key to go", func() bool { return db.Int(t, `SELECT COUNT(*) FROM rowlatch_idempotency`) == 2 })
+	}, testdb.Only(testdb.MariaDB))
 }

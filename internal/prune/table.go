@@ -81,6 +81,7 @@ func (t Table) start(ctx context.Context, h, pool *conn.Handle, u *usage, contex
 	}
 	go func() {
 		defer close(done)
+		awaitEnd(h)
 		t.sweep(detached, pool, u, contextual, 0)
 	}()
 	if u.begun.Swap(true) {
@@ -94,6 +95,18 @@ func (t Table) start(ctx context.Context, h, pool *conn.Handle, u *usage, contex
 		}
 	})
 	return after
+}
+
+// awaitEnd waits a while for h to end, if it is a transaction that may be failed for
+// using a key which was deleted since its snapshot, as under MariaDB's snapshot isolation.
+func awaitEnd(h *conn.Handle) {
+	if !h.InTx() || !h.Dialect().WritesPastSnapshot {
+		return
+	}
+	// A transaction that its user has ended no longer leads to a pool.
+	for start := time.Now(); h.Err() == nil && h.Owner() != nil && time.Since(start) < stepTimeout; {
+		time.Sleep(min(time.Millisecond+time.Since(start)/4, longestPause))
+	}
 }
 
 // onceOver has fn run when a call on h has given its connection back, or reports false if it cannot see that.

@@ -146,7 +146,10 @@ func (l *lonely) checkReplay(t *testing.T, db *rowlatch.DB, key string) {
 	for i, call := range []func(context.Context) error{
 		func(ctx context.Context) error { return do(ctx, db) },
 		func(ctx context.Context) error { return do(ctx, db) },
-		func(ctx context.Context) error { _, err := idempotency.Begin[int](ctx, db, request, idempotency.NoPrune()); return err },
+		func(ctx context.Context) error {
+			_, err := idempotency.Begin[int](ctx, db, request, idempotency.NoPrune())
+			return err
+		},
 		func(ctx context.Context) error { return rowlatch.InTx(ctx, db, do) },
 	} {
 		if err := l.interrupt(t, true, call); !errors.Is(err, rowlatch.ErrUnknownOutcome) {

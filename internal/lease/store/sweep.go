@@ -87,11 +87,11 @@ func (w *sweep) run(ctx context.Context, used string) (rest time.Duration, err e
 	if w.overdue() && w.deleted > 0 {
 		return prune.InlineBudget, err
 	}
-	share := time.Duration(restAfterNothing)
+	rest = restAfterNothing * w.reading
 	if w.deleted > 0 {
-		share = restAfterWork
+		rest = restAfterWork * w.reading
 	}
-	state.rest = max(min(share*w.reading, 2*state.rest, longestRest), prune.Every) // one slow answer has little effect
+	state.rest = max(min(rest, 2*state.rest, longestRest), prune.Every) // one slow answer has little effect
 	return state.rest, err
 }
 
