@@ -69,6 +69,14 @@ func (p pool) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
 	return single{c.Conn()}.Run(ctx, s)
 }
 
+func (p pool) Lend(ctx context.Context) (conn.Driver, func(), error) {
+	c, err := p.pool.Acquire(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return single{c.Conn()}, c.Release, nil
+}
+
 func (p pool) Begin(ctx context.Context, level sql.IsolationLevel) (conn.Tx, error) {
 	tx, err := p.pool.BeginTx(ctx, txOptions(level))
 	return transaction{tx}, err

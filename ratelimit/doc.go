@@ -27,6 +27,7 @@
 //
 // Decisions that are waiting at the same moment share their statements and their
 // commit. A key that is known to be exhausted is refused within the process, for up
-// to 100 ms at a time, so a flood on it costs the database about ten reads a second.
+// to 100 ms at a time, so a flood on it costs the database about ten reads a second
+// besides its admissions.
 // A key's row is deleted a few seconds after the key is full again.
 package ratelimit

@@ -2,10 +2,12 @@ package ratelimit_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -47,33 +49,56 @@ func TestAnErrorIsNoAdmission(t *testing.T) {
 	}, testdb.NotSQLite, testdb.Direct)
 }
 
-func TestARowThatIsHeldStopsOnlyItsKey(t *testing.T) {
+func TestRowsThatAreHeldStopOnlyTheirKeys(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target, _ *ratelimit.Limiter) {
-		ctx, limit, l := t.Context(), ratelimit.Window(10, day), open(t, db.Open(t, testdb.Size(2)).DB)
-		take(ctx, t, l, "held", limit, 1, true, 9)
-		tx, err := db.SQL.BeginTx(ctx, nil)
+		const keys = 60 // to wait a second for each in turn would outlast the test's patience
+		ctx, limit, l := t.Context(), ratelimit.Window(10, day), open(t, db.Open(t, testdb.Size(4)).DB)
+		for i := range keys {
+			db.Exec(t, `INSERT INTO rowlatch_limits (limit_key, expires_at) VALUES (?, 0)`, fmt.Append(nil, "held", i))
+		}
+		tx, err := db.SQL.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 		must(t, err)
 		defer func() { _ = tx.Rollback() }()
-		must(t, second(tx.ExecContext(ctx, `UPDATE rowlatch_limits SET taken = 7 WHERE limit_key = 'held'`)))
+		must(t, second(tx.ExecContext(ctx, `UPDATE rowlatch_limits SET taken = 7`)))
 
-		var held, others sync.WaitGroup
-		for i := range 8 {
-			for key, group := range map[string]*sync.WaitGroup{"held": &held, fmt.Sprint("other", i): &others} {
-				group.Go(func() {
-					if r, err := l.Allow(ctx, key, limit); !r.Allowed || err != nil {
-						t.Errorf("%s: %+v, %v", key, r, err)
-					}
-				})
-			}
+		var all sync.WaitGroup
+		var served atomic.Int64
+		for i := range 2 * keys {
+			all.Go(func() {
+				key := fmt.Sprint([]string{"held", "other"}[i%2], i/2)
+				if r, err := l.Allow(ctx, key, limit); r.Remaining != 9 || err != nil {
+					t.Errorf("%s: %+v, %v", key, r, err)
+				}
+				served.Add(1)
+			})
 		}
-		others.Wait()
-		if r, err := l.Peek(ctx, "held", limit); r.Remaining != 9 || err != nil {
+		testdb.Eventually(t, "the other keys to be served", func() bool { return served.Load() == keys })
+		if r, err := l.Peek(ctx, "held0", limit); r.Remaining != 10 || err != nil {
 			t.Errorf("Peek: %+v, %v", r, err)
 		}
 		must(t, tx.Commit())
-		held.Wait()
-		take(ctx, t, l, "held", limit, 1, true, 0)
-	}, testdb.NotSQLite)
+		all.Wait()
+	}, testdb.Only("postgres/pgx", "pgbouncer/sql", testdb.MySQL, testdb.MariaDB))
+}
+
+func TestACallThatGetsNoConnectionDidNotHappen(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target, _ *ratelimit.Limiter) {
+		ctx, limit, pool := t.Context(), ratelimit.Window(3, day), db.Open(t, testdb.Size(1)).DB
+		l := open(t, pool)
+		take(ctx, t, l, "k", limit, 1, true, 2)
+		stays := make(chan error)
+		must(t, rowlatch.InTx(ctx, pool, func(context.Context, *rowlatch.DB) error {
+			go func() { stays <- second(l.Allow(ctx, "k", limit)) }()
+			soon, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+			defer cancel()
+			if _, err := l.Allow(soon, "k", limit); !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, rowlatch.ErrUnknownOutcome) {
+				t.Errorf("got %v", err)
+			}
+			return nil
+		}))
+		must(t, <-stays)
+		take(ctx, t, l, "k", limit, 1, true, 0)
+	})
 }
 
 func TestAFrozenProcessLosesItsRows(t *testing.T) {
@@ -185,4 +210,42 @@ func TestADecisionOutlivesItsCallersTransaction(t *testing.T) {
 		all.Wait()
 		take(t.Context(), t, l, "k", limit, 1, false, 0)
 	}, testdb.NotSQLite)
+}
+
+// On a cluster only a write is certified, and so only a write finds out that the node's copy of the row was old.
+func TestARefundIsWrittenEvenIfTheKeyLooksFull(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target, l *ratelimit.Limiter) {
+		limit := ratelimit.Window(1, day)
+		take(t.Context(), t, l, "k", limit, 0, true, 1)
+		db.Exec(t, `UPDATE rowlatch_limits SET decided_at = 1`)
+		must(t, l.Refund(t.Context(), "k", limit, 1))
+		if db.Int(t, `SELECT decided_at FROM rowlatch_limits`) == 1 {
+			t.Error("the row was left alone")
+		}
+	})
+}
+
+func TestALockedTableDoesNotFillThePool(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target, _ *ratelimit.Limiter) {
+		ctx, limit, pool := t.Context(), ratelimit.Window(1, day), db.Open(t, testdb.Size(4))
+		l := open(t, pool.DB)
+		take(ctx, t, l, "first", limit, 1, true, 0)
+		tx, err := db.SQL.BeginTx(ctx, nil)
+		must(t, err)
+		must(t, second(tx.ExecContext(ctx, `LOCK TABLE rowlatch_limits`)))
+		var all sync.WaitGroup
+		for i := range 12 {
+			all.Go(func() {
+				if r, err := l.Allow(ctx, fmt.Sprint(i), limit); !r.Allowed || err != nil {
+					t.Errorf("got %+v and %v", r, err)
+				}
+			})
+			time.Sleep(500 * time.Millisecond)
+		}
+		if n := pool.InUse(); n > 3 {
+			t.Errorf("the limiter has %d connections", n)
+		}
+		must(t, tx.Commit())
+		all.Wait()
+	}, testdb.Only("postgres/pgx"))
 }

@@ -69,7 +69,7 @@ func (l *Limiter) Peek(ctx context.Context, key string, limit Limit) (Result, er
 	return l.do(ctx, meter.Peek, key, limit, 1)
 }
 
-// Wait takes one unit as soon as there is one. If the next comes after ctx's deadline, it
+// Wait takes one unit as soon as there is one. If that cannot be a little before ctx's deadline, it
 // fails at once with an error that matches [context.DeadlineExceeded]. It reserves nothing
 // while it waits, so other processes and [Limiter.Allow] can take a unit first.
 func (l *Limiter) Wait(ctx context.Context, key string, limit Limit) error {

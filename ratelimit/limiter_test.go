@@ -60,7 +60,7 @@ func TestPeekChangesNothing(t *testing.T) {
 				t.Errorf("an exhausted key: %+v, %v", r, err)
 			}
 			about(t, "RetryAfter", r.RetryAfter, day)
-			if r, err := l.Peek(ctx, key, ratelimit.Bucket(1e9, time.Second, 10)); err != nil || r.Remaining != 8 {
+			if r, err := l.Peek(ctx, key, ratelimit.Bucket(2, day, 10)); err != nil || r.Remaining != 8 {
 				t.Errorf("under another limit: %+v, %v", r, err)
 			}
 			take(ctx, t, l, key, limit, 1, false, 0)
@@ -92,7 +92,7 @@ func TestRefundAndReset(t *testing.T) {
 }
 
 func TestUseCarriesOverToAnotherLimit(t *testing.T) {
-	each(t, func(t *testing.T, _ *testdb.Target, l *ratelimit.Limiter) {
+	each(t, func(t *testing.T, db *testdb.Target, l *ratelimit.Limiter) {
 		ctx := t.Context()
 		take(ctx, t, l, "k", ratelimit.Bucket(1, day, 10), 8, true, 2)
 		about(t, "the wait under a smaller bucket", take(ctx, t, l, "k", ratelimit.Bucket(1, day, 5), 1, false, 0).RetryAfter, 4*day)
@@ -102,10 +102,22 @@ func TestUseCarriesOverToAnotherLimit(t *testing.T) {
 		about(t, "the wait in a longer window", take(ctx, t, l, "k", ratelimit.Window(10, 3*day), 1, false, 0).RetryAfter, 3*day)
 		take(ctx, t, l, "k", ratelimit.Bucket(1, day, 12), 1, true, 1)
 
-		// A refusal takes on the new pace, or else its RetryAfter would be untrue.
-		fast := ratelimit.Bucket(1000, time.Second, 1)
-		time.Sleep(take(ctx, t, l, "k", fast, 1, false, 0).RetryAfter)
-		take(ctx, t, l, "k", fast, 1, true, 0)
+		// Peek stores no new pace, and its RetryAfter must be true all the same.
+		for _, faster := range []ratelimit.Limit{ratelimit.Bucket(100, time.Second, 1), ratelimit.Window(1, 50*time.Millisecond)} {
+			take(ctx, t, l, faster.String(), ratelimit.Bucket(1, day, 5), 5, true, 0)
+			r, err := l.Peek(ctx, faster.String(), faster)
+			must(t, err)
+			time.Sleep(r.RetryAfter)
+			take(ctx, t, l, faster.String(), faster, 1, true, 0)
+		}
+
+		// A refusal stores it, so the old pace gives nothing more back.
+		take(ctx, t, l, "slowed", ratelimit.Bucket(10, 10*day, 10), 10, true, 0)
+		take(ctx, t, l, "slowed", ratelimit.Bucket(1, 10*day, 10), 1, false, 0)
+		db.Exec(t, `UPDATE rowlatch_limits SET decided_at = decided_at - ?`, 11*day.Microseconds())
+		if r, err := l.Peek(ctx, "slowed", ratelimit.Bucket(1, 10*day, 10)); r.Remaining != 1 || err != nil {
+			t.Errorf("got %+v and %v", r, err)
+		}
 	})
 }
 

@@ -97,6 +97,22 @@ func TestFloodCostsAlmostNothing(t *testing.T) {
 	}, testdb.NotSQLite)
 }
 
+func TestAUnitThatComesBackUnderAFloodCostsLittle(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target, _ *ratelimit.Limiter) {
+		const units = 10
+		ctx, limit, proxy := t.Context(), ratelimit.Bucket(20, time.Second, 1), db.Proxy(t)
+		l := open(t, db.Open(t, testdb.Addr(proxy.Addr())).DB)
+		must(t, l.Wait(ctx, "k", limit))
+		before := proxy.RoundTrips()
+		for range units {
+			must(t, l.Wait(ctx, "k", limit))
+		}
+		if sent := proxy.RoundTrips() - before; sent > 6*units { // a transaction for each would take more
+			t.Errorf("%d units took %d round trips", units, sent)
+		}
+	}, testdb.NotSQLite)
+}
+
 func TestCallsThatWaitTogetherShareTheirStatements(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target, _ *ratelimit.Limiter) {
 		var seen recorder

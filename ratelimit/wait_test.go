@@ -66,3 +66,24 @@ func TestWaitEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestWaitCountsThoseAhead(t *testing.T) {
+	each(t, func(t *testing.T, _ *testdb.Target, l *ratelimit.Limiter) {
+		for key, limit := range kinds(1) {
+			must(t, l.Wait(t.Context(), key, limit))
+			ctx, cancel := context.WithCancel(t.Context())
+			var all sync.WaitGroup
+			for range 2 {
+				all.Go(func() { _ = l.Wait(ctx, key, limit) })
+			}
+			testdb.Eventually(t, "a third waiter to be turned away", func() bool {
+				third, stop := context.WithTimeout(ctx, 36*time.Hour)
+				defer stop()
+				defer time.AfterFunc(time.Second, stop).Stop()
+				return errors.Is(l.Wait(third, key, limit), context.DeadlineExceeded)
+			})
+			cancel()
+			all.Wait()
+		}
+	})
+}

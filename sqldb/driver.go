@@ -55,13 +55,21 @@ func (p pool) querier() Querier { return p.db }
 // for the server's answer, and keeps database/sql from sending a write again
 // when pgx calls a connection bad after it has sent the statement.
 func (p pool) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	c, err := p.db.Conn(ctx)
+	c, giveBack, err := p.Lend(ctx)
 	if err != nil {
 		return conn.Result{}, conn.NotSent(err)
 	}
-	defer release(c)
+	defer giveBack()
+	return c.Run(ctx, s)
+}
+
+func (p pool) Lend(ctx context.Context) (conn.Driver, func(), error) {
+	c, err := p.db.Conn(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	p.link.see(c)
-	return single{c, p.dialect}.Run(ctx, s)
+	return single{c, p.dialect}, func() { release(c) }, nil
 }
 
 func (p pool) Begin(ctx context.Context, level sql.IsolationLevel) (conn.Tx, error) {

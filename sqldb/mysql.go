@@ -64,6 +64,14 @@ func (p mysqlPool) Run(ctx context.Context, s conn.Statement) (res conn.Result, 
 	return res, err
 }
 
+func (p mysqlPool) Lend(ctx context.Context) (lent conn.Driver, giveBack func(), err error) {
+	err = p.borrow(ctx, func(m *mysqlConn) error {
+		lent, giveBack = m, func() { release(m.conn) }
+		return nil
+	})
+	return lent, giveBack, err
+}
+
 func (p mysqlPool) Begin(ctx context.Context, level sql.IsolationLevel) (tx conn.Tx, err error) {
 	err = p.borrow(ctx, func(m *mysqlConn) (err error) {
 		if p.private && p.caches() {

@@ -110,6 +110,9 @@ func (l Limiter) withoutTaking(ctx context.Context, c meter.Call, needs int64) (
 	// bucket that is resized to have it exactly when the real one has needs.
 	peek := c
 	peek.Op, peek.N, peek.Burst = meter.Peek, 1, c.Burst+1-needs
+	if needs > c.Burst { // it is sure to be refused, so a flood need not reach the database
+		peek.Op = meter.Glance
+	}
 	v, err := l.meter.Do(ctx, peek)
 	if err != nil || !v.Allowed {
 		return v, err

@@ -66,6 +66,8 @@ type Pool interface {
 	Contextual() bool
 	// Sharing says how far grouped calls may do without their contexts.
 	Sharing() Sharing
+	// Lend takes a connection of the pool, which giveBack returns to it.
+	Lend(ctx context.Context) (_ Driver, giveBack func(), _ error)
 	// Dedicate returns a connection that is the caller's alone. The caller can do without a spare one.
 	Dedicate(ctx context.Context, spare bool) (Session, error)
 	// Budget is the size of the pool if dedicated connections count against it

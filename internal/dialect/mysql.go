@@ -28,8 +28,8 @@ var MySQL = &Dialect{
 	PacketLimit: "@@max_allowed_packet",
 
 	BoundTx: "SET @rowlatch_idle = @@SESSION.wait_timeout, @rowlatch_wait = @@SESSION.innodb_lock_wait_timeout, " +
-		"SESSION wait_timeout = 5, SESSION innodb_lock_wait_timeout = 1",
-	UnboundTx: "SET SESSION wait_timeout = @rowlatch_idle, SESSION innodb_lock_wait_timeout = @rowlatch_wait",
+		"@rowlatch_table_wait = @@SESSION.lock_wait_timeout, SESSION wait_timeout = 5, SESSION innodb_lock_wait_timeout = 1, SESSION lock_wait_timeout = 1",
+	UnboundTx: "SET SESSION wait_timeout = @rowlatch_idle, SESSION innodb_lock_wait_timeout = @rowlatch_wait, SESSION lock_wait_timeout = @rowlatch_table_wait",
 
 	VariedTransactions: true, VariedReads: true, recognise: recogniseMySQL,
 	Probes: []Probe{

@@ -98,6 +98,16 @@ func (q *Queue[K, S]) Enter(ctx context.Context, key K, o Options) (*Ticket[K, S
 	return nil, err
 }
 
+// Waiting returns how many callers are waiting for key.
+func (q *Queue[K, S]) Waiting(key K) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if l := q.lines[key]; l != nil {
+		return l.waiting.Len()
+	}
+	return 0
+}
+
 // ErrDeadline means that the key was still held at [Options.Deadline].
 var ErrDeadline = errors.New("rowlatch: the wait for the key is over")
 

@@ -10,6 +10,7 @@ const (
 	Take     Op = iota // N units, or none
 	TakeUpTo           // N units, or else all that there is, with the part of a unit that has come back
 	Peek               // what Take would say, with nothing taken
+	Glance             // a Peek that may be answered from memory
 	Give               // N units back
 	Reset              // all units back. It needs no Limit.
 )
@@ -30,6 +31,10 @@ type Verdict struct {
 	Taken, Remaining       int64
 	RetryAfter, ResetAfter time.Duration
 }
+
+func (c Call) takes() bool { return c.Op == Take || c.Op == TakeUpTo }
+
+func (c Call) peeks() bool { return c.Op == Peek || c.Op == Glance }
 
 // needs returns the fewest units with which c is allowed.
 func (c Call) needs() int64 {
@@ -52,24 +57,23 @@ type reading struct {
 // later returns r as it is after d, if nobody else has touched its key.
 func (r reading) later(d time.Duration) reading {
 	r.now += d.Microseconds()
-	r.level = r.settled(r.now)
 	return r
 }
 
 // apply carries out c.
 func (r *reading) apply(c Call) Verdict {
 	if c.Op == Reset {
-		r.level = r.less(r.used)
+		r.level = r.settled(r.now).less(r.used)
 		return Verdict{Allowed: true}
 	}
-	r.level = r.under(c.Limit, c.ByTime)
+	r.level = r.moved(r.now, c.Limit, c.ByTime)
 	v := Verdict{Allowed: c.needs() <= r.free()}
 	switch {
 	case !v.Allowed:
 		v.RetryAfter = r.wait(r.used + c.needs() - r.Burst)
 	case c.Op == Give:
 		r.level = r.less(c.N)
-	case c.Op != Peek:
+	case c.takes():
 		v.Taken = min(c.N, r.free())
 		if r.used += v.Taken; v.Taken < c.N {
 			r.progress = 0

@@ -36,12 +36,12 @@ type belief uint8
 const (
 	unknown belief = iota
 	likely         // it is refused, unless another process has given units back
-	sure           // it is refused
+	sure           // it is refused, or it is a [Glance]
 )
 
-// judge returns the verdict on a call that is sure to be refused.
+// judge returns the verdict on a call if it is sure of that.
 func (e *exhausted) judge(c Call) (Verdict, belief) {
-	if c.Op != Take && c.Op != TakeUpTo {
+	if !c.takes() && c.Op != Glance {
 		return Verdict{}, unknown
 	}
 	var seen entry
@@ -56,10 +56,13 @@ func (e *exhausted) judge(c Call) (Verdict, belief) {
 	// The clock was read between the two times. The first gives the most that can have come back, and the second the least.
 	now := time.Now()
 	age := now.Sub(seen.asked)
-	if most := seen.later(age + time.Duration(seen.step)*time.Microsecond); most.apply(c).Allowed {
+	most := seen.later(age + time.Duration(seen.step)*time.Microsecond)
+	switch v := most.apply(c); {
+	case c.Op == Glance && age < trust:
+		return v, sure
+	case v.Allowed:
 		return Verdict{}, unknown
-	}
-	if age >= trust {
+	case age >= trust:
 		return Verdict{}, likely
 	}
 	least := seen.later(now.Sub(seen.answered))
@@ -91,6 +94,14 @@ func (e *exhausted) put(key string, fresh *entry, now time.Time) {
 		e.young, e.old, e.born = map[string]*entry{}, e.young, now
 	}
 	e.young[key] = fresh
+}
+
+// knows reports whether key has lately been exhausted.
+func (e *exhausted) knows(key string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	found := e.find(key)
+	return found != nil && found.Period != 0
 }
 
 // watch returns a channel that is closed if this process gives back units of key, and how long its reading can still be trusted.

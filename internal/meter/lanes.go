@@ -1,11 +1,10 @@
 package meter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
@@ -36,10 +35,10 @@ func (m *Meter) stalled(err error) bool {
 	return m.db.Dialect().RowLocks && dialect.LockTimeout.Has(err)
 }
 
-// share runs p in a batch. After [group.ErrEjected] it has not happened.
-func (m *Meter) share(ctx context.Context, p *pending, looks bool) error {
+// share runs c in a batch. After [group.ErrEjected] it has not happened.
+func (m *Meter) share(ctx context.Context, c Call, looks bool) (*pending, error) {
 	for {
-		l := lane{looks: true}
+		p, l := &pending{Call: c}, lane{looks: true}
 		if !looks {
 			l = lane{volatile: m.volatile, key: m.suspects.lane(p.Key)}
 		}
@@ -48,7 +47,7 @@ func (m *Meter) share(ctx context.Context, p *pending, looks bool) error {
 			go m.run(opened)
 		}
 		if err := r.Wait(); !errors.Is(err, errStalled) {
-			return err
+			return p, err
 		}
 	}
 }
@@ -56,10 +55,6 @@ func (m *Meter) share(ctx context.Context, p *pending, looks bool) error {
 func (m *Meter) run(b *group.Batch[lane, *pending]) {
 	turn, _ := m.turns.Enter(context.Background(), b.Key, keyqueue.Options{Patience: patience}) // which has no way to fail
 	defer turn.Leave()
-	if b.Key.key != "" { // rows that are held must not fill the pool
-		seat, _ := m.seats.Enter(context.Background(), struct{}{}, keyqueue.Options{Slots: max(m.db.Size()/2-1, 1), Patience: patience})
-		defer seat.Leave()
-	}
 	defer func() {
 		if cause := recover(); cause != nil { // in a hook of the pool
 			b.Abort(fmt.Errorf("%w: %v", errs.ErrPanicked, cause))
@@ -67,22 +62,29 @@ func (m *Meter) run(b *group.Batch[lane, *pending]) {
 	}()
 	m.groups.Yield(b.Key)
 
-	var sent []*group.Request[lane, *pending]
 	var calls []*pending
+	var requests []*group.Request[lane, *pending]
 	for _, r := range b.Take() {
 		// The batch before this one may have found the key exhausted.
 		if v, belief := m.exhausted.judge(r.Value.Call); belief == sure {
 			r.Value.verdict = v
 			r.Finish(nil)
-		} else if r.Send() {
-			sent, calls = append(sent, r), append(calls, r.Value)
+		} else {
+			r.Value.request = r
+			calls, requests = append(calls, r.Value), append(requests, r)
 		}
 	}
-	if len(sent) == 0 {
+	if len(calls) == 0 {
 		return
 	}
 	ctx, cancel := b.Context()
 	defer cancel()
+	seat := m.seat(ctx, b.Key)
+	if seat == nil {
+		b.Fail(errStalled)
+		return
+	}
+	defer seat.Leave()
 	keys, asked := byKey(calls), time.Now()
 	err := m.send(ctx, keys, b.Key.looks)
 	m.exhausted.note(keys, asked)
@@ -92,14 +94,14 @@ func (m *Meter) run(b *group.Batch[lane, *pending]) {
 		err = errStalled
 	case err != nil && !errs.IsUnknown(err) && m.db.Pool().Contextual():
 		err = group.ErrEjected // a hook may want something of the caller's context
-	case b.Key.key != "":
+	case err == nil && b.Key.key != "":
 		m.suspects.clear(b.Key.key)
 	}
-	for _, r := range sent {
+	for _, r := range requests {
 		if r.Value.company > 0 {
 			r.Finish(nil)
 		} else {
-			r.Finish(err)
+			r.Finish(cmp.Or(err, context.Canceled)) // with no error, its caller has gone
 		}
 	}
 }
@@ -121,37 +123,4 @@ func (m *Meter) send(ctx context.Context, keys []*keyed, looks bool) (err error)
 		}
 	}
 	return err
-}
-
-// suspects are the keys of batches that have stalled. Each has a lane to itself until a call gets through, so that the others go on.
-type suspects struct {
-	mu    sync.Mutex
-	until map[string]time.Time
-}
-
-// lane returns key if it is a suspect, or else nothing.
-func (s *suspects) lane(key string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if until, found := s.until[key]; found && time.Now().Before(until) {
-		return key
-	}
-	return ""
-}
-
-func (s *suspects) add(keys []*keyed) {
-	const memory = time.Minute
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := time.Now()
-	maps.DeleteFunc(s.until, func(_ string, until time.Time) bool { return until.Before(now) })
-	for _, k := range keys {
-		s.until[k.key] = now.Add(memory)
-	}
-}
-
-func (s *suspects) clear(key string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.until, key)
 }

@@ -77,6 +77,19 @@ func (v level) under(l Limit, byTime bool) level {
 	return v
 }
 
+// moved returns v as it is at now, under l. If that is another limit, it came into force at some
+// moment since v's own, and the key has the better of the earliest and the latest.
+func (v level) moved(now int64, l Limit, byTime bool) level {
+	late := v.settled(now).under(l, byTime)
+	if byTime || v.samePace(l) {
+		return late
+	}
+	if early := v.under(l, false).settled(now); early.used < late.used || early.used == late.used && early.progress > late.progress {
+		return early
+	}
+	return late
+}
+
 // free returns how many units can be taken.
 func (v level) free() int64 { return max(v.Burst-v.used, 0) }
 

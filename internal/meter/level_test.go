@@ -99,7 +99,7 @@ func TestTimeCarriesOver(t *testing.T) {
 	r := reading{step: 1}
 	r.apply(Call{Limit: Limit{Rate: 1, Burst: 10, Period: time.Second}, N: 5})
 	v := r.apply(Call{Op: TakeUpTo, Limit: Limit{Rate: 1, Burst: 10, Period: 2 * time.Second}, N: 100, ByTime: true})
-	if v != (Verdict{Allowed: true, Taken: 7, ResetAfter: 19 * time.Second}) {
+	if v != (Verdict{Allowed: true, Taken: 7, ResetAfter: 20 * time.Second}) {
 		t.Errorf("got %+v", v)
 	}
 }

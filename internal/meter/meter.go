@@ -46,7 +46,7 @@ type Meter struct {
 type common struct {
 	groups    group.Group[lane, *pending]
 	turns     keyqueue.Queue[lane, struct{}]
-	seats     keyqueue.Queue[struct{}, struct{}]
+	seats     keyqueue.Queue[bench, struct{}]
 	waiters   keyqueue.Queue[Call, struct{}]
 	exhausted exhausted
 	suspects  suspects
@@ -80,7 +80,10 @@ func New(h *conn.Handle, c Config) (*Meter, error) {
 	}, nil
 }
 
-var opNames = [...]string{Take: "ratelimit.allow", TakeUpTo: "ratelimit.allow", Peek: "ratelimit.peek", Give: "ratelimit.refund", Reset: "ratelimit.reset"}
+var opNames = [...]string{
+	Take: "ratelimit.allow", TakeUpTo: "ratelimit.allow", Peek: "ratelimit.peek", Glance: "ratelimit.peek",
+	Give: "ratelimit.refund", Reset: "ratelimit.reset",
+}
 
 // refusal is the name under which observers are told of a call that was not allowed.
 const refusal = "limit"
@@ -88,7 +91,7 @@ const refusal = "limit"
 // Do carries out c. With an error, the verdict is the zero one.
 func (m *Meter) Do(ctx context.Context, c Call) (v Verdict, err error) {
 	err = m.report(ctx, opNames[c.Op], c.Key, func(ctx context.Context, out *conn.Outcome) (err error) {
-		if v, err = m.do(ctx, c, out); err == nil && !v.Allowed && c.Op != Peek {
+		if v, err = m.do(ctx, c, out); err == nil && !v.Allowed && c.takes() {
 			out.Guard = refusal
 		}
 		return err
@@ -153,8 +156,8 @@ func (m *Meter) do(ctx context.Context, c Call, out *conn.Outcome) (Verdict, err
 	if !m.noPrune {
 		defer m.rows.Used(ctx, m.db)()
 	}
-	if c.Op == Peek || belief == likely {
-		if v, err = m.ask(ctx, c, out, personal, true); err != nil || c.Op == Peek || !v.Allowed {
+	if c.peeks() || belief == likely {
+		if v, err = m.ask(ctx, c, out, personal, true); err != nil || c.peeks() || !v.Allowed {
 			return v, err
 		}
 	}
@@ -163,9 +166,10 @@ func (m *Meter) do(ctx context.Context, c Call, out *conn.Outcome) (Verdict, err
 
 // ask sends c in a batch if it can, and else by itself.
 func (m *Meter) ask(ctx context.Context, c Call, out *conn.Outcome, personal, looks bool) (Verdict, error) {
-	p, err := &pending{Call: c}, group.ErrEjected
+	var p *pending
+	err := group.ErrEjected
 	if !personal && !m.db.Hooked() && !m.db.Awaited(ctx) {
-		err = m.share(ctx, p, looks)
+		p, err = m.share(ctx, c, looks)
 	}
 	for errors.Is(err, group.ErrEjected) || !looks && m.stalled(err) {
 		p = &pending{Call: c}
@@ -174,12 +178,9 @@ func (m *Meter) ask(ctx context.Context, c Call, out *conn.Outcome, personal, lo
 			m.exhausted.note(keys, asked)
 		}
 	}
-	switch {
-	case err == nil:
-		out.Group = p.company
-		return p.verdict, nil
-	case looks && ctx.Err() != nil: // a read has no outcome to doubt
-		err = conn.Cancelled(ctx)
+	if err != nil {
+		return Verdict{}, err
 	}
-	return Verdict{}, err
+	out.Group = p.company
+	return p.verdict, nil
 }

@@ -15,7 +15,7 @@ import (
 var postgres = backend{
 	step: 1, shortcut: (*Meter).takePostgres, lasts: lastsSQL,
 	lock:  func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(lockSQL, keys, nil) },
-	read:  func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(readSQL, keys, nil) },
+	read:  func(m *Meter, keys []*keyed, lock string) stmt.Query { return m.withArrays(readSQL+lock, keys, nil) },
 	write: func(m *Meter, keys []*keyed) stmt.Query { return m.withArrays(writeSQL, keys, (*keyed).values) },
 }
 
@@ -106,22 +106,24 @@ func (m *Meter) takePostgres(ctx context.Context, keys []*keyed) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	q := m.withArrays(takeSQL, keys, func(k *keyed) []int64 {
-		k.reading = reading{step: 1}
-		wanted, unit := k.play(), k.calls[0].N
-		if slices.ContainsFunc(k.calls, func(p *pending) bool { return p.N != unit }) {
-			unit = wanted
-		}
-		return []int64{k.Rate, k.Burst, int64(k.Period), wanted, k.life(), max(unit, 1)}
-	})
 	var taken int64
 	decided := make([]*keyed, 0, len(keys))
-	_, err := m.db.Write(ctx, q, m.scan(keys, &taken, func(k *keyed, r reading) {
-		r.used -= taken
-		if k.reading = r; k.play() == taken {
-			decided = append(decided, k)
+	err := conn.OnOneConnection(ctx, m.db, func(h *conn.Handle) error {
+		for _, k := range keys {
+			k.send()
 		}
-	}))
+		if keys = slices.DeleteFunc(keys, (*keyed).deserted); len(keys) == 0 {
+			return nil
+		}
+		_, err := h.Write(ctx, m.withArrays(takeSQL, keys, (*keyed).offer), m.scan(keys, &taken, func(k *keyed, r reading) {
+			// The calls are played on the row as the statement found it, and at its moment.
+			r.used, r.now = r.used-taken, min(r.now, r.at)
+			if k.reading = r; k.play() == taken {
+				decided = append(decided, k)
+			}
+		}))
+		return err
+	})
 	if conn.IsRetryable(err) {
 		// Above READ COMMITTED, a lone statement fails whenever it has had to wait for a row.
 		m.isolated.Store(new(time.Now()))
@@ -131,4 +133,14 @@ func (m *Meter) takePostgres(ctx context.Context, keys []*keyed) error {
 		k.decided = err == nil
 	}
 	return err
+}
+
+// offer returns k's values for [takeSQL].
+func (k *keyed) offer() []int64 {
+	k.reading = reading{step: 1}
+	wanted, unit := k.play(), k.calls[0].N
+	if slices.ContainsFunc(k.calls, func(p *pending) bool { return p.N != unit }) {
+		unit = wanted
+	}
+	return []int64{k.Rate, k.Burst, int64(k.Period), wanted, k.life(), max(unit, 1)}
 }

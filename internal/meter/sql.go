@@ -1,9 +1,7 @@
 package meter
 
 import (
-	"cmp"
 	"context"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,7 +16,7 @@ type backend struct {
 	// lock locks the rows in that order, and makes those that are missing.
 	lock func(*Meter, []*keyed) stmt.Query
 	// read selects what [Meter.scan] takes, and then whether the server is read-only.
-	read func(*Meter, []*keyed) stmt.Query
+	read func(m *Meter, keys []*keyed, lock string) stmt.Query
 	// write stores each key's [keyed.values].
 	write func(*Meter, []*keyed) stmt.Query
 	// shortcut, if set, decides some of the keys with no transaction.
@@ -62,42 +60,6 @@ func (m *Meter) scan(keys []*keyed, more any, found func(*keyed, reading)) func(
 		found(keys[i], r)
 		return nil
 	}
-}
-
-// Where a list cannot be bound as one value, each length would be a statement to prepare. So keys are
-// written as hexadecimal digits, which cannot be read as SQL.
-var (
-	mysql  = listing(1, " FORCE INDEX (PRIMARY)", " ON DUPLICATE KEY UPDATE taken = taken", " ON DUPLICATE KEY UPDATE "+assignments("VALUES({c})"))
-	sqlite = listing(1000, "", " ON CONFLICT DO NOTHING", " ON CONFLICT (limit_key) DO UPDATE SET "+assignments("excluded.{c}"))
-)
-
-// listing returns a backend whose statements list their keys. keep and overwrite end its two upserts.
-func listing(step int64, byKey, keep, overwrite string) backend {
-	return backend{
-		step: step,
-		lock: func(m *Meter, keys []*keyed) stmt.Query {
-			expiry := ", " + m.db.Dialect().Clock + " + " + strconv.Itoa(expirySlack)
-			return list("INSERT INTO "+m.table+" (limit_key, expires_at) VALUES (", keys, func(*keyed) string { return expiry }, "), (", ")"+keep)
-		},
-		read: func(m *Meter, keys []*keyed) stmt.Query {
-			d := m.db.Dialect()
-			head := "SELECT limit_key, " + levelColumns + ", " + d.Clock + ", " + cmp.Or(d.ReadOnly, "FALSE") + " FROM " + m.table + byKey + " WHERE limit_key IN ("
-			return list(head, keys, func(*keyed) string { return "" }, ", ", ")")
-		},
-		write: func(m *Meter, keys []*keyed) stmt.Query {
-			values := func(k *keyed) string { return ", " + string(appendInts(nil, k.values())) }
-			return list("INSERT INTO "+m.table+" (limit_key, "+levelColumns+", expires_at) VALUES (", keys, values, "), (", ")"+overwrite)
-		},
-	}
-}
-
-// list writes each key and what follows it, between head and tail.
-func list(head string, keys []*keyed, after func(*keyed) string, between, tail string) stmt.Query {
-	items := make([]string, len(keys))
-	for i, k := range keys {
-		items[i] = "X'" + hex.EncodeToString([]byte(k.key)) + "'" + after(k)
-	}
-	return stmt.Text(head + strings.Join(items, between) + tail)
 }
 
 func appendInts(text []byte, values []int64) []byte {
