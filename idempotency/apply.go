@@ -39,7 +39,8 @@ func Apply[T any](ctx context.Context, db *rowlatch.DB, req Request, result T, o
 	if err != nil {
 		return stored, false, e.wrap(err)
 	}
-	defer e.used(ctx, h)()
+	after := e.used(ctx, h)
+	defer func() { after(err == nil && !replayed) }()
 	err = e.report(ctx, h, "apply", func(ctx context.Context, out *conn.Outcome) error {
 		alone := func() error {
 			if err := list.Announce(ctx, h); err != nil {

@@ -32,7 +32,7 @@ func Begin[T any](ctx context.Context, db *rowlatch.DB, req Request, opts ...Opt
 	if err != nil {
 		return nil, err
 	}
-	defer e.used(ctx, h)()
+	after := e.used(ctx, h)
 	c, unknown := &Claim[T]{entry: e}, false
 	defer func() {
 		if unknown { // the observer has panicked, so the caller never gets the claim
@@ -55,6 +55,7 @@ func Begin[T any](ctx context.Context, db *rowlatch.DB, req Request, opts ...Opt
 	if unknown = false; err != nil {
 		return nil, err
 	}
+	after(!c.replayed)
 	return c, nil
 }
 

@@ -35,7 +35,8 @@ func Do[T any](ctx context.Context, db *rowlatch.DB, req Request, fn func(ctx co
 	if err != nil {
 		return result, false, err
 	}
-	defer e.used(ctx, h)()
+	after := e.used(ctx, h)
+	defer func() { after(err == nil && !replayed) }()
 	var fresh T
 	err = e.report(ctx, h, "do", func(ctx context.Context, out *conn.Outcome) error {
 		var last lastStore

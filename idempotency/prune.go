@@ -42,12 +42,18 @@ func (o options) keys() prune.Table {
 	return prune.Table{Schema: o.schema, Name: schema.IdempotencyTable, Key: keyColumns}
 }
 
-// used is [prune.Table.Used], unless the caller has turned that off.
-func (o options) used(ctx context.Context, h *conn.Handle) (after func()) {
+// used is [prune.Table.Used], unless the caller has turned that off. A call that has
+// only read, as a replay may, is not held up afterwards, so after is told whether it has written.
+func (o options) used(ctx context.Context, h *conn.Handle) (after func(wrote bool)) {
 	if o.noPrune {
-		return func() {}
+		return func(bool) {}
 	}
-	return o.keys().Used(ctx, h)
+	finish := o.keys().Used(ctx, h)
+	return func(wrote bool) {
+		if wrote {
+			finish()
+		}
+	}
 }
 
 // pruneWatch keeps a call that will hardly wait from taking the deletion of its expired key for a call in progress.

@@ -316,3 +316,15 @@ func TestSweepLeavesAHoldersSQLiteTransactionAlone(t *testing.T) {
 		})
 	}, testdb.Only(testdb.SQLite))
 }
+
+func TestIdleSlotsOfASemaphoreInUseAreNoWork(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		locks := instance(t, db)
+		use(t, locks, "pool", lease.Slots(2))
+		db.Exec(t, `UPDATE rowlatch_leases SET token = 7, expires_at = 1`)
+		lock(t, locks, "pool", lease.Slots(2))
+		if n, err := locks.Prune(t.Context(), 0); n != 0 || err != nil || db.Int(t, `SELECT count(*) FROM rowlatch_leases`) != 2 {
+			t.Errorf("pruned %d names, or wrote a floor: %v", n, err)
+		}
+	}, perServer)
+}

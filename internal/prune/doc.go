@@ -9,5 +9,6 @@
 //
 // A step finds rows with a plain read, and then deletes by key those that are still expired and
 // that it can lock at once. It runs at READ COMMITTED and waits for no row, so it locks no gap,
-// is part of no deadlock, and is invisible to the checks of a serializable transaction.
+// is part of no deadlock, and is invisible to the checks of a serializable transaction. But on MySQL a
+// caller that waited for a deleted row is left with a lock on its gap, and two of those can deadlock each other.
 package prune

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -19,16 +20,18 @@ type backend struct {
 	delete func(w *walk, keys []key) stmt.Query
 	// locksGaps is set if, at the usual isolation, that would lock the place of a key that has gone.
 	locksGaps bool
+	// patience bounds a sweep's delete. It is short where a lock on the table, as for an index, would have it keep a connection.
+	patience time.Duration
 }
 
 var (
 	postgres = backend{
 		locate: `SELECT concat_ws(' ', current_database(), current_user, current_setting('search_path')),
 	current_setting('transaction_isolation') <> 'read committed'`,
-		delete: deletePostgres,
+		delete: deletePostgres, patience: 3 * time.Second,
 	}
-	mysql  = backend{locate: "SELECT CONCAT_WS(' ', DATABASE(), CURRENT_USER()), FALSE", delete: deleteMySQL, locksGaps: true}
-	sqlite = backend{delete: deleteSQLite}
+	mysql  = backend{locate: "SELECT CONCAT_WS(' ', DATABASE(), CURRENT_USER()), FALSE", delete: deleteMySQL, locksGaps: true, patience: 3 * time.Second}
+	sqlite = backend{delete: deleteSQLite, patience: stepTimeout}
 )
 
 // place is where a handle leads.

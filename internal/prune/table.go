@@ -52,6 +52,7 @@ type usage struct {
 //
 // As a rule after does nothing. At a pool's first use it gives the sweep up to [Linger], since the program may be about
 // to end. And where nothing may run beside the callers, as in SQLite with no busy timeout, it takes the next steps itself.
+// Those wait for the write lock, so a call that has written nothing should leave after uncalled.
 func (t Table) Used(ctx context.Context, h *conn.Handle) (after func()) {
 	pool := h.Owner()
 	if pool == nil {

@@ -138,8 +138,11 @@ func (w *walk) fitting(keys []key) (n int) {
 }
 
 func (w *walk) delete(ctx context.Context, keys []key) error {
-	ctx, cancel := w.bound(ctx)
-	defer cancel()
+	if w.background {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, w.sql.patience)
+		defer cancel()
+	}
 	var res conn.Result
 	q := w.sql.delete(w, keys)
 	err := w.isolated(ctx, w.place.strict || w.sql.locksGaps, func(ctx context.Context, h *conn.Handle) (err error) {
@@ -155,6 +158,9 @@ func (w *walk) delete(ctx context.Context, keys []key) error {
 // isolated runs one statement, which commits by itself unless it needs a transaction to be READ COMMITTED.
 func (w *walk) isolated(ctx context.Context, needsTx bool, fn conn.TxFunc) error {
 	if !needsTx {
+		if w.background { // a later sweep is its retry
+			return fn(ctx, w.h)
+		}
 		return conn.Retry(ctx, w.h, nil, func() error { return fn(ctx, w.h) })
 	}
 	return w.h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Bounded: true}, fn)

@@ -135,7 +135,7 @@ func (c *session) joinPostgres(ctx context.Context, places []place) error {
 
 func (c *session) prunePostgres(ctx context.Context, p *pruning) error {
 	var n int64
-	err := c.write(ctx, c.fill(pruneSQL, []byte(p.after), []byte(p.last), p.now-p.age, p.floor), conn.Into(&n))
+	err := c.write(ctx, c.fill(pruneSQL, []byte(p.after), []byte(p.last), p.now-p.age, p.highest), conn.Into(&n))
 	if err == nil {
 		p.deleted += n
 	}

@@ -22,7 +22,7 @@ func (s *Store) Prune(ctx context.Context, olderThan time.Duration) (int64, erro
 	for after := ""; after != PastAll; {
 		p := &pruning{after: after, age: micros(olderThan)}
 		err := s.retry(ctx, func(ctx context.Context, c *session) error {
-			if err := p.survey(ctx, c); err != nil || !p.names {
+			if err := p.find(ctx, c); err != nil || !p.names {
 				return err
 			}
 			return p.deleteNames(ctx, c)
@@ -54,6 +54,11 @@ type pruning struct {
 	now, floor     int64
 	names, waiters bool // there may be some to delete
 	took           time.Duration
+
+	// What is to go: names for [backend.prunePlain], and other rows. No token among them is above highest.
+	plain   bool
+	rows    []Row
+	highest int64
 
 	deleted int64
 }
@@ -88,46 +93,63 @@ func (p *pruning) due(q query, token int64) query {
 	return q.sql(" AND l.expires_at <= ").int(p.now - p.age).sql(" AND l.token <= ").int(token)
 }
 
-// deleteNames raises the floor, and then deletes what is under it.
+// find is a survey, and then finds which names can go. It only reads.
 //
 // A token that is ahead of the clock keeps its row, for the sake of earlier releases, which do not read the
 // floor. But once the floor itself is ahead so is every new token, and to keep those would be a leak.
-func (p *pruning) deleteNames(ctx context.Context, c *session) error {
-	most := p.now - 1
-	if p.floor >= p.now {
-		most = math.MaxInt64
+func (p *pruning) find(ctx context.Context, c *session) error {
+	if err := p.survey(ctx, c); err != nil || !p.names {
+		return err
+	}
+	if p.highest = p.now - 1; p.floor >= p.now {
+		p.highest = math.MaxInt64
 	}
 	var highest, slots sql.NullInt64
-	q := p.due(c.query("SELECT MAX(l.token + 0), MAX(l.slots) FROM "+c.leases+" l"), most)
-	if _, err := c.db.Read(ctx, q.Query(), conn.Into(&highest, &slots)); err != nil || !highest.Valid {
-		return err
-	}
-	if highest.Int64 > p.floor {
-		if err := c.raiseFloor(ctx, highest.Int64); err != nil {
-			return err
-		}
-		p.floor = highest.Int64
-	}
-	p.floor = min(p.floor, most)
+	q := p.due(c.selectRows(false), p.highest)
 	if c.prunePlain != nil {
-		if err := c.prunePlain(c, ctx, p); err != nil || slots.Int64 == 1 {
+		plain := c.query("SELECT MAX(CASE WHEN l.slots = 1 THEN l.token END), MAX(l.slots) FROM " + c.leases + " l")
+		if _, err := c.db.Read(ctx, p.due(plain, p.highest).Query(), conn.Into(&highest, &slots)); err != nil {
 			return err
 		}
+		q.sql(" AND l.slots > 1")
 	}
-	// The free slots of a semaphore that is in use are not even locked.
-	rows, err := readRows(ctx, c.db, p.due(c.selectRows(false), p.floor))
-	keys, _ := p.whole(rows)
-	if err != nil || len(keys) == 0 {
-		return err
-	}
-	var names int64
-	err = c.transact(c, ctx, func(ctx context.Context, tx *conn.Handle) error {
-		locked, err := c.fetch(ctx, tx, keys, lockHolder)
+	p.plain, p.rows = highest.Valid, nil
+	if c.prunePlain == nil || slots.Int64 > 1 {
+		rows, err := readRows(ctx, c.db, q)
 		if err != nil {
 			return err
 		}
-		keys, names = p.whole(slices.Collect(maps.Values(locked)))
-		return c.remove(ctx, tx, keys)
+		p.rows, _ = p.whole(rows) // so the free slots of a semaphore that is in use are not even locked
+	}
+	p.names, p.highest = p.plain || len(p.rows) > 0, highest.Int64
+	for _, r := range p.rows {
+		p.highest = max(p.highest, r.Token)
+	}
+	return nil
+}
+
+// deleteNames raises the floor, and then deletes those of the names found that are still free and under it.
+func (p *pruning) deleteNames(ctx context.Context, c *session) error {
+	if p.highest > p.floor {
+		if err := c.raiseFloor(ctx, p.highest); err != nil {
+			return err
+		}
+	}
+	if p.plain {
+		if err := c.prunePlain(c, ctx, p); err != nil || len(p.rows) == 0 {
+			return err
+		}
+	}
+	var names int64
+	key := func(r Row) Key { return r.Key }
+	err := c.transact(c, ctx, func(ctx context.Context, tx *conn.Handle) error {
+		locked, err := c.fetch(ctx, tx, column(p.rows, key), lockHolder)
+		if err != nil {
+			return err
+		}
+		var rows []Row
+		rows, names = p.whole(slices.Collect(maps.Values(locked)))
+		return c.remove(ctx, tx, column(rows, key))
 	})
 	if err == nil {
 		p.deleted += names
@@ -135,22 +157,22 @@ func (p *pruning) deleteNames(ctx context.Context, c *session) error {
 	return err
 }
 
-// whole returns the keys of the names of which every row is among rows and due, and how many names those are.
-func (p *pruning) whole(rows []Row) (keys []Key, names int64) {
+// whole returns the rows of the names of which every row is among rows and due, and how many names those are.
+func (p *pruning) whole(rows []Row) (whole []Row, names int64) {
 	due := map[string]int{}
 	for _, r := range rows {
-		if r.ExpiresAt <= p.now-p.age && r.Token <= p.floor {
+		if r.ExpiresAt <= p.now-p.age && r.Token <= p.highest {
 			due[r.Name]++
 		}
 	}
 	for _, r := range rows {
 		if due[r.Name] == r.Slots {
-			if keys = append(keys, r.Key); r.Slot == 0 {
+			if whole = append(whole, r); r.Slot == 0 {
 				names++
 			}
 		}
 	}
-	return keys, names
+	return whole, names
 }
 
 // deleteWaiters deletes some dead waiters, and leaves p.waiters set if there may be more.

@@ -112,7 +112,7 @@ func (w *sweep) walk(ctx context.Context, after string, allowance int64) (string
 }
 
 func (w *sweep) step(ctx context.Context, p *pruning) error {
-	err := w.store.aside(ctx, p.survey)
+	err := w.store.aside(ctx, p.find)
 	if err != nil || !p.names && !p.waiters {
 		return err
 	}
