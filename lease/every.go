@@ -15,6 +15,10 @@ import (
 const (
 	minPeriod = 10 * time.Millisecond
 	maxPeriod = store.MaxTTL
+	// leastJobTTL bounds the TTL that Every chooses, since a shorter lease is lost to any hiccup.
+	leastJobTTL = 2 * time.Second
+	// leastPoll is the shortest pause between two looks at another's run.
+	leastPoll = 10 * time.Millisecond
 	// maxSleep is how long Every trusts a timer, which stands still while the
 	// machine is suspended and knows nothing of a step of the database's clock.
 	maxSleep = time.Minute
@@ -32,6 +36,8 @@ const (
 // While a tick is open, because fn failed or its process died, every process retries it with
 // backoff, first within a tenth of the period, until the next is due. fn's errors go to
 // [Config.Logger] and to the observer. A panic releases the lease and goes on to the caller.
+// The lease of a process that died has to run out first, so unless a TTL is set, it is a
+// third of the period, from 2 to 15 seconds.
 //
 // Every goes on through an outage of the database. It returns, always with an error, when
 // ctx ends, when the locker is closed, or on a failure that waiting cannot cure, such as a
@@ -47,6 +53,9 @@ func (l *Locker) Every(ctx context.Context, name string, period time.Duration, f
 		return errors.New("rowlatch: Every retries an open tick until the next is due, and does not take Wait")
 	case period < minPeriod || period > maxPeriod:
 		return fmt.Errorf("rowlatch: Every: the period is %v, and must be from %v to ten years", period, minPeriod)
+	}
+	if ttl := min(max(period/3, leastJobTTL), defaultTTL); l.config.TTL == 0 {
+		opts = append([]Option{TTL(ttl)}, opts...)
 	}
 	r := &rota{locker: l, name: name, opts: opts, fn: fn, pace: pace{period: period, ttl: o.ttl}}
 	for pause, outages := time.Duration(0), 0; ; {
@@ -96,6 +105,10 @@ func (r *rota) step(ctx context.Context) (time.Duration, error) {
 	}
 	if pause := r.pause(job.Now, job.Done(r.tick)); pause > 0 {
 		return pause, nil
+	}
+	if job.Held && !job.Leaving {
+		r.gaveWay(job.Now)
+		return r.pause(job.Now, false), nil
 	}
 
 	t := &turn{locker: l, name: r.name, tick: r.tick, period: r.period, limit: hold.Within(0), opts: r.opts}
@@ -156,7 +169,8 @@ func (p *pace) failed(now time.Time) {
 // gaveWay backs off from another holder, but only so far that the end of its run is soon seen.
 func (p *pace) gaveWay(now time.Time) {
 	p.waits++
-	p.retryAt = now.Add(conn.Backoff(p.waits, p.firstRetry(), min(p.period/20, p.ttl)))
+	most := min(p.period/20, p.ttl)
+	p.retryAt = now.Add(max(min(p.firstRetry(), most)/2+conn.Backoff(p.waits, p.firstRetry(), most)/2, leastPoll))
 }
 
 // afterOutage returns the pause after the nth failure in a row of the database or the lease.

@@ -61,6 +61,33 @@ func TestEveryRunsOnlyTheLatestTick(t *testing.T) {
 	})
 }
 
+func TestEveryFitsItsTTLToThePeriod(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		for name, c := range map[string]struct {
+			period, config, want time.Duration
+			opts                 []lease.Option
+		}{
+			"short":      {period: 30 * time.Second, want: 10 * time.Second},
+			"long":       {period: time.Hour, want: 15 * time.Second},
+			"configured": {period: time.Second, config: time.Hour, want: time.Hour},
+			"option":     {period: time.Second, want: time.Hour, opts: []lease.Option{lease.TTL(time.Hour)}},
+		} {
+			ctx, cancel := context.WithCancel(t.Context())
+			locks, err := lease.New(db.DB, lease.Config{TTL: c.config})
+			must(t, err)
+			err = locks.Every(ctx, name, c.period, func(context.Context, *lease.Lock, time.Time) error {
+				defer cancel()
+				got := time.Duration(db.Int(t, `SELECT expires_at - acquired_at FROM rowlatch_leases WHERE name = ?`, []byte(name))) * time.Microsecond
+				if got.Round(time.Second) != c.want {
+					t.Errorf("%s: the TTL is %v, want %v", name, got, c.want)
+				}
+				return nil
+			}, append([]lease.Option{lease.NoRenew()}, c.opts...)...)
+			wantIs(t, errors.Join(err, locks.Close()), context.Canceled)
+		}
+	}, testdb.Only("postgres/pgx"))
+}
+
 func TestEveryReportsFailuresAndRetries(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target) {
 		// The second is for good when it is the locker's own.
@@ -83,8 +110,10 @@ func TestEveryTakesOverFromAHolderThatFails(t *testing.T) {
 		finish := midRun(t, instance(t, db), hour(1))
 		var log jobLog
 		stop := everyLater(t, log.locker(t, db.DB), decade, func(time.Time) error { return nil })
-		log.await(t, "lease.every", 1)
-		wantLastTick(t, db, time.Time{})
+		time.Sleep(200 * time.Millisecond)
+		if wantLastTick(t, db, time.Time{}); len(log.outcomes("lease.every")) > 0 {
+			t.Error("it tried the lease of a holder that was running")
+		}
 		finish(errJob)
 		awaitLastTick(t, db, time.Now().Add(-decade))
 		wantIs(t, stop(), context.Canceled)

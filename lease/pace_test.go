@@ -26,7 +26,7 @@ func TestPace(t *testing.T) {
 				if end := tick.Add(period - 1); p.pause(end, false) > 1 {
 					t.Fatalf("%v: it sleeps past the next tick", period)
 				}
-				if p.gaveWay(tick); p.pause(tick, false) > min(period/10, defaultTTL) {
+				if p.gaveWay(tick); p.pause(tick, false) > min(max(period/10, leastPoll), defaultTTL) {
 					t.Fatalf("%v: it would be slow to see that a holder has failed", period)
 				}
 			}

@@ -39,7 +39,18 @@ func (r *runner) tick(cmd *cobra.Command) (time.Time, error) {
 
 // tickFor returns the start of the period that has now, or of the next if that is about to begin.
 func tickFor(now time.Time, period time.Duration) time.Time {
-	return store.TickAt(now.Add(min(period/4, maxEarly)), period)
+	if now = now.Add(min(period/4, maxEarly)); period > time.Hour {
+		now = now.Add(-behindSummer(now))
+	}
+	return store.TickAt(now, period)
+}
+
+// behindSummer returns how far the wall clock of t's zone is behind its summer time. Cron follows that clock, so the edges
+// of periods must move with it, or two firings that are an hour closer than usual could fall into one.
+func behindSummer(t time.Time) time.Duration {
+	offset := func(t time.Time) time.Duration { _, seconds := t.Zone(); return time.Duration(seconds) * time.Second }
+	in := func(m time.Month) time.Duration { return offset(time.Date(t.Year(), m, 1, 0, 0, 0, 0, t.Location())) }
+	return max(in(time.January), in(time.July), offset(t)) - offset(t)
 }
 
 // once runs the command in args for tick, unless that is done or another is running.

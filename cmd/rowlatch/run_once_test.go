@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 )
 
 // Whatever minute a crontab names, starts around it share a tick, which the next firing does not.
@@ -21,6 +22,28 @@ func TestEveryMinuteOfACrontabHasOneTick(t *testing.T) {
 				if got := tickFor(due.Add(off).In(time.FixedZone("", 5*3600+1800)), period); !got.Equal(tick) {
 					t.Fatalf("every %v: a start %v from %v has the tick %v, want %v", period, off, due, got, tick)
 				}
+			}
+		}
+	}
+}
+
+func TestADailyLineKeepsItsTicksThroughSummerTime(t *testing.T) {
+	for _, name := range []string{"Europe/London", "Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "Asia/Kolkata"} {
+		zone, err := time.LoadLocation(name)
+		must(t, err)
+		for hour := range 24 {
+			var last time.Time
+			for d := range 366 {
+				due := time.Date(2027, time.January, 1+d, hour, 0, 0, 0, zone)
+				tick := tickFor(due, day)
+				if due.Hour() != hour { // summer time has left this hour out
+					last = time.Time{}
+					continue
+				}
+				if tick.After(due) || !last.IsZero() && tick.Sub(last) != day {
+					t.Fatalf("%v has the tick %v, after %v", due, tick, last)
+				}
+				last = tick
 			}
 		}
 	}

@@ -18,7 +18,8 @@ func addJob(ctx context.Context, c *cron.Cron, locks *lease.Locker, name, spec s
 		if every, ok := entry.Schedule.(cron.ConstantDelaySchedule); ok {
 			tick = tick.Truncate(every.Delay) // "@every" counts from each instance's start
 		}
-		if _, err := locks.Once(ctx, name, tick, func(ctx context.Context, l *lease.Lock) error { return job(ctx, l, tick) }); err != nil {
+		standBy := lease.Wait(time.Until(entry.Next))
+		if _, err := locks.Once(ctx, name, tick, func(ctx context.Context, l *lease.Lock) error { return job(ctx, l, tick) }, standBy); err != nil {
 			slog.Error("a scheduled job failed", "job", name, "tick", tick, "error", err)
 		}
 	})

@@ -17,7 +17,8 @@ func addCronJob(s gocron.Scheduler, locks *lease.Locker, name, spec string, job 
 	}
 	return s.NewJob(gocron.CronJob(spec, true), gocron.NewTask(func(ctx context.Context) error {
 		tick := lastDue(schedule, time.Now().Add(time.Second/2)) // a timer may fire a little early
-		_, err := locks.Once(ctx, name, tick, func(ctx context.Context, l *lease.Lock) error { return job(ctx, l, tick) })
+		standBy := lease.Wait(time.Until(schedule.Next(tick)))
+		_, err := locks.Once(ctx, name, tick, func(ctx context.Context, l *lease.Lock) error { return job(ctx, l, tick) }, standBy)
 		return err
 	}), gocron.WithName(name))
 }
@@ -38,7 +39,8 @@ func addDurationJob(s gocron.Scheduler, locks *lease.Locker, name string, period
 	inStep := gocron.WithStartAt(gocron.WithStartDateTimePast(time.Now().Truncate(period)))
 	return s.NewJob(gocron.DurationJob(period), gocron.NewTask(func(ctx context.Context) error {
 		tick := time.Now().Add(min(period/4, 30*time.Second)).Truncate(period) // a timer may fire a little early
-		_, err := locks.Once(ctx, name, tick, func(ctx context.Context, l *lease.Lock) error { return job(ctx, l, tick) })
+		standBy := lease.Wait(time.Until(tick.Add(period)))
+		_, err := locks.Once(ctx, name, tick, func(ctx context.Context, l *lease.Lock) error { return job(ctx, l, tick) }, standBy)
 		return err
 	}), gocron.WithName(name), inStep)
 }

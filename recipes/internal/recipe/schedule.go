@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -29,18 +30,22 @@ type Job = func(context.Context, *lease.Lock, time.Time) error
 type Instance func(t *testing.T, locks *lease.Locker, late time.Duration, jobs map[string]Job) (stop func())
 
 // RunsEachTickOnce checks the named jobs under three schedulers, of which one starts a second after the others
-// and is late. A loaded machine may pass over a tick, so it counts no gaps. But at the end the late one
+// and is late. The first run of each job fails. A loaded machine may pass over a tick, so it counts no gaps. But at the end the late one
 // is the only one left, and so has to show that its own ticks are those of the schedule.
 func RunsEachTickOnce(t *testing.T, start Instance, names ...string) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		Check(t, migrations.Up(t.Context(), db.SQL, db.Dialect))
 		log := &runLog{ticks: map[string][]time.Time{}, calls: map[call]int{}}
+		var failed sync.Map
 		join := func(who string, late time.Duration) (stop func()) {
 			locks, err := lease.New(db.Open(t).DB.Observe(callCounter{log, who}), lease.Config{TTL: time.Hour})
 			Check(t, err)
 			jobs := map[string]Job{}
 			for _, name := range names {
-				jobs[name] = func(_ context.Context, _ *lease.Lock, tick time.Time) error { //nolint:unparam // it is a Job
+				jobs[name] = func(_ context.Context, _ *lease.Lock, tick time.Time) error {
+					if _, hasFailed := failed.LoadOrStore(name, true); !hasFailed {
+						return errors.New("the first run fails")
+					}
 					if early := time.Until(tick); early > Period/4 {
 						t.Errorf("%s ran %s %v before its tick", who, name, early)
 					}
