@@ -15,10 +15,12 @@ const (
 	sweepArg  = "__sweep"
 )
 
-// Together, these variables mark the processes of one hold.
+// Together, these variables mark the processes of one hold. Another slot or another
+// database can have the same name and token, so the last is random.
 const (
 	nameVariable  = "ROWLATCH_NAME"
 	tokenVariable = "ROWLATCH_TOKEN"
+	runVariable   = "ROWLATCH_RUN"
 )
 
 // job is a command to run under a lease.

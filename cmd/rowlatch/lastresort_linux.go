@@ -63,12 +63,15 @@ func startSentinel(pipe *os.File, marks []string) *exec.Cmd {
 }
 
 // sweep kills the processes that have this one's lease and token in their
-// environment, and their descendants. It returns the exit code.
+// environment, unless they are of another run, and their descendants. It returns the exit code.
 func sweep() int {
 	if os.Getenv(nameVariable) == "" || os.Getenv(tokenVariable) == "" {
 		return keep(nil)
 	}
 	marks := []string{nameVariable + "=" + os.Getenv(nameVariable), tokenVariable + "=" + os.Getenv(tokenVariable)}
+	otherRun := func(v string) bool {
+		return strings.HasPrefix(v, runVariable+"=") && v != runVariable+"="+os.Getenv(runVariable)
+	}
 	// One look can miss a process that is forking, or starting a program.
 	for clean, start := 0, time.Now(); clean < 3; time.Sleep(10 * time.Millisecond) {
 		if time.Since(start) > killPatience {
@@ -79,7 +82,7 @@ func sweep() int {
 		marked := slices.DeleteFunc(slices.Clone(table), func(p process) bool {
 			environment, _ := os.ReadFile("/proc/" + strconv.Itoa(p.id) + "/environ") // empty once it has died
 			variables := strings.Split(string(environment), "\x00")
-			return p.id == os.Getpid() || !slices.Contains(variables, marks[0]) || !slices.Contains(variables, marks[1])
+			return p.id == os.Getpid() || !slices.Contains(variables, marks[0]) || !slices.Contains(variables, marks[1]) || slices.ContainsFunc(variables, otherRun)
 		})
 		for _, p := range withDescendants(marked, table) {
 			_ = unix.Kill(p.id, unix.SIGKILL) // it may have just exited

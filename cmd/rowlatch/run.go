@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -211,6 +212,7 @@ func (r *runner) supervise(l *lease.Lock, j job, signals <-chan os.Signal) error
 	j.env = append(j.env,
 		nameVariable+"="+l.Name(),
 		tokenVariable+"="+strconv.FormatInt(l.Token(), 10),
+		runVariable+"="+rand.Text(),
 		"ROWLATCH_SLOT="+strconv.Itoa(l.Slot()))
 	c, err := startChild(j, lastMoment())
 	if err != nil {

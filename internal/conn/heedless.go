@@ -35,6 +35,15 @@ func (h *Handle) HeedsContext(ctx context.Context) (bool, error) {
 	return *known.heeds.Load(), nil
 }
 
+// MayHeedContext is [Handle.HeedsContext] as far as that is known without a statement.
+func (h *Handle) MayHeedContext() bool {
+	if h.Pool().Sharing() == ShareFreely {
+		return false
+	}
+	heeds := Part[heeding](h.state).heeds.Load()
+	return heeds == nil || *heeds
+}
+
 // spy is a context that tells which values are looked for.
 type spy struct {
 	context.Context

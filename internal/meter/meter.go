@@ -153,15 +153,19 @@ func (m *Meter) do(ctx context.Context, c Call, out *conn.Outcome) (Verdict, err
 	if err != nil {
 		return Verdict{}, err
 	}
+	after := func() {}
 	if !m.noPrune {
-		defer m.rows.Used(ctx, m.db)()
+		after = m.rows.Used(ctx, m.db)
 	}
 	if c.peeks() || belief == likely {
 		if v, err = m.ask(ctx, c, out, personal, true); err != nil || c.peeks() || !v.Allowed {
 			return v, err
 		}
 	}
-	return m.ask(ctx, c, out, personal, false)
+	if v, err = m.ask(ctx, c, out, personal, false); err == nil {
+		after()
+	}
+	return v, err
 }
 
 // ask sends c in a batch if it can, and else by itself.

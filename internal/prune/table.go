@@ -9,6 +9,7 @@ import (
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
+	"github.com/rowlatch/rowlatch/internal/usercode"
 )
 
 // Table is a table whose indexed column expires_at says, in microseconds
@@ -59,7 +60,7 @@ func (t Table) Used(ctx context.Context, h *conn.Handle) (after func()) {
 		return nothing
 	}
 	u := StateOf[usage](pool, t.Schema, t.Name)
-	contextual := pool.Pool().Sharing() != conn.ShareFreely
+	contextual := pool.MayHeedContext()
 	if !u.sampler.picks(contextual) {
 		return nothing
 	}
@@ -76,14 +77,15 @@ func (t Table) start(ctx context.Context, h, pool *conn.Handle, u *usage, contex
 			return after
 		}
 	}
-	detached, done := context.Background(), make(chan struct{})
-	if contextual {
-		detached = context.WithoutCancel(ctx)
-	}
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		awaitEnd(h)
-		t.sweep(detached, pool, u, contextual, 0)
+		if contextual && heeds(ctx, pool) {
+			t.sweep(context.WithoutCancel(ctx), pool, u, true, 0)
+		} else {
+			t.sweep(context.Background(), pool, u, false, 0)
+		}
 	}()
 	if u.begun.Swap(true) {
 		return nothing
@@ -96,6 +98,17 @@ func (t Table) start(ctx context.Context, h, pool *conn.Handle, u *usage, contex
 		}
 	})
 	return after
+}
+
+// heeds reports whether a sweep needs the values of a caller's context. If that cannot be found out, the sweep will say why.
+func heeds(ctx context.Context, pool *conn.Handle) (needs bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	defer cancel()
+	err := usercode.Run(func() (err error) {
+		needs, err = pool.HeedsContext(ctx)
+		return err
+	})
+	return needs || err != nil
 }
 
 // awaitEnd waits a while for h to end, if it is a transaction that may be failed for
