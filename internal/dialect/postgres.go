@@ -40,6 +40,10 @@ var Postgres = &Dialect{
 	RolledBack: func(Code, func(string, ...any) error) bool { return false }, // a savepoint can still save it
 }
 
+// DurableCommit is the synchronous_commit that waits for the disk and for any
+// synchronous standby, or the session's own if that is stronger.
+const DurableCommit = `CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END`
+
 // ReservedKeys is the top twelve bits of the two-integer advisory keys that rowlatch
 // keeps for itself. Those keys order waiters, and exclusion never rests on them.
 const ReservedKeys = 0x726

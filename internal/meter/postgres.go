@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -73,7 +74,7 @@ func expand(text string) string {
 func (m *Meter) withArrays(template string, keys []*keyed, values func(*keyed) []int64) stmt.Query {
 	text, known := m.texts.Load(template)
 	if !known {
-		commit := `CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END`
+		commit := dialect.DurableCommit
 		if m.volatile {
 			commit = "'off'"
 		}

@@ -1,6 +1,10 @@
 package store
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+)
 
 // On PostgreSQL a batch is one statement. Each locks its rows in a step named
 // picked, which tests their latest versions, and then writes those alone. The
@@ -12,7 +16,7 @@ const NotifyChannel = "rowlatch_lease"
 
 const (
 	postgresTxSettings = `SELECT set_config('idle_in_transaction_session_timeout', '5s', true),
-	set_config('lock_timeout', '1s', true), set_config('synchronous_commit', ` + durable + `, true)`
+	set_config('lock_timeout', '1s', true), set_config('synchronous_commit', ` + dialect.DurableCommit + `, true)`
 
 	// Plans are cached while the tables may grow from nothing, so they must use the keys.
 	// The application's time limits give way to those of a batch and of an idle connection.
@@ -20,10 +24,6 @@ const (
 	set_config('lock_timeout', '1s', false), set_config('enable_seqscan', 'off', false),
 	set_config('statement_timeout', '5s', false), set_config('idle_session_timeout', '0', false),
 	set_config('jit', 'off', false), set_config('plan_cache_mode', 'force_generic_plan', false)`
-
-	// durable is the synchronous_commit that waits for the disk and for any
-	// synchronous standby, or the session's own if that is stronger.
-	durable = `CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END`
 )
 
 // takeFrame acquires names that have one slot. If it takes none it need not wait
@@ -51,7 +51,7 @@ taken AS (
 		holder = excluded.holder, owner = excluded.owner, secret = excluded.secret, metadata = excluded.metadata
 	RETURNING name, token){tidy}
 SELECT s.n, coalesce(t.token, 0), coalesce(s.slots, 0), coalesce(s.expires_at, 0), s.ahead, s.now,
-	(SELECT set_config('synchronous_commit', CASE WHEN EXISTS (SELECT FROM taken) THEN ` + durable + ` ELSE 'off' END, true))
+	(SELECT set_config('synchronous_commit', CASE WHEN EXISTS (SELECT FROM taken) THEN ` + dialect.DurableCommit + ` ELSE 'off' END, true))
 FROM seen s FULL JOIN taken t USING (name)`
 
 // takeSQL respects the line. It also creates a missing row, unheld, for the next
@@ -95,7 +95,7 @@ FROM picked p LEFT JOIN LATERAL (
 var renewSQL = strings.NewReplacer(
 	"{allowed}", "state = 1",
 	"{changed}", "1, greatest(now + ttl, CASE WHEN exact THEN kept_until ELSE expires_at END)",
-	"{commit}", durable,
+	"{commit}", dialect.DurableCommit,
 	"{notify}", "0",
 ).Replace(changeSQL)
 
