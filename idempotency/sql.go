@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/hex"
 	"strconv"
 	"time"
 
@@ -48,7 +47,7 @@ const maxLiteral = 4 << 10
 // bytes appends v, bound or as hexadecimal digits, which cannot be read as SQL.
 func (e *entry) bytes(b *stmt.Builder, v []byte) *stmt.Builder {
 	if e.sql.literals && len(v) <= maxLiteral {
-		return b.SQL("X'" + hex.EncodeToString(v) + "'")
+		return b.SQL(stmt.Hex(v))
 	}
 	return b.Arg(v)
 }

@@ -55,21 +55,25 @@ func (p pool) querier() Querier { return p.db }
 // for the server's answer, and keeps database/sql from sending a write again
 // when pgx calls a connection bad after it has sent the statement.
 func (p pool) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	c, giveBack, err := p.Lend(ctx)
+	c, err := p.take(ctx)
 	if err != nil {
 		return conn.Result{}, conn.NotSent(err)
 	}
-	defer giveBack()
+	defer release(c.conn)
 	return c.Run(ctx, s)
 }
 
 func (p pool) Lend(ctx context.Context) (conn.Driver, func(), error) {
+	c, err := p.take(ctx)
+	return c, func() { release(c.conn) }, err
+}
+
+func (p pool) take(ctx context.Context) (single, error) {
 	c, err := p.db.Conn(ctx)
-	if err != nil {
-		return nil, nil, err
+	if err == nil {
+		p.link.see(c)
 	}
-	p.link.see(c)
-	return single{c, p.dialect}, func() { release(c) }, nil
+	return single{c, p.dialect}, err
 }
 
 func (p pool) Begin(ctx context.Context, level sql.IsolationLevel) (conn.Tx, error) {

@@ -33,14 +33,13 @@ type mysqlPool struct {
 func (p mysqlPool) borrow(ctx context.Context, use func(*mysqlConn) error) error {
 	dead := func(err error) bool { return errors.Is(err, driver.ErrBadConn) }
 	return conn.Attempts(3).Run(ctx, nil, dead, func() error {
-		c, err := p.db.Conn(ctx)
+		c, err := p.take(ctx)
 		if err != nil {
 			return conn.NotSent(err)
 		}
-		p.link.see(c)
-		m, err := claim(ctx, c, true)
+		m, err := claim(ctx, c.conn, true)
 		if err != nil {
-			release(c)
+			release(c.conn)
 			return conn.NotSent(err)
 		}
 		return use(m)

@@ -10,8 +10,7 @@ import (
 
 // look gives each call the verdict that it would have by itself, from a read that takes no lock.
 func (m *Meter) look(ctx context.Context, keys []*keyed) error {
-	err := conn.Retry(ctx, m.db, nil, func() error { _, err := m.read(ctx, m.db, keys, false); return err })
-	if err != nil {
+	if _, err := m.readAlone(ctx, keys, false); err != nil {
 		return err
 	}
 	for _, k := range keys {
@@ -76,6 +75,15 @@ func (m *Meter) isHeld(ctx context.Context, key string) bool {
 		return err == nil && k.Period != 0
 	}
 	return !found(true) && found(false)
+}
+
+// readAlone is [Meter.read] outside a transaction, where it can be tried again.
+func (m *Meter) readAlone(ctx context.Context, keys []*keyed, free bool) (readOnly bool, err error) {
+	err = conn.Retry(ctx, m.db, nil, func() (err error) {
+		readOnly, err = m.read(ctx, m.db, keys, free)
+		return err
+	})
+	return readOnly, err
 }
 
 // read sets each key's reading. It also reports whether the server is read-only, if it finds a row.

@@ -2,7 +2,6 @@ package meter
 
 import (
 	"cmp"
-	"encoding/hex"
 	"strconv"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 // listing returns a backend whose statements list their keys. keep and overwrite end its two upserts.
 //
 // Where a list cannot be bound as one value, each length would be a statement to prepare. So keys are
-// written as hexadecimal digits, which cannot be read as SQL.
+// written as literals.
 func listing(step int64, byKey, keep, overwrite string) backend {
 	return backend{
 		step: step,
@@ -36,7 +35,7 @@ func listing(step int64, byKey, keep, overwrite string) backend {
 func list(head string, keys []*keyed, after func(*keyed) string, between, tail string) stmt.Query {
 	items := make([]string, len(keys))
 	for i, k := range keys {
-		items[i] = "X'" + hex.EncodeToString([]byte(k.key)) + "'" + after(k)
+		items[i] = stmt.Hex([]byte(k.key)) + after(k)
 	}
 	return stmt.Text(head + strings.Join(items, between) + tail)
 }

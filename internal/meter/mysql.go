@@ -23,9 +23,8 @@ func (m *Meter) swapMySQL(ctx context.Context, keys []*keyed) error {
 	if len(keys) > 1 || !m.exhausted.knows(k.key) {
 		return nil
 	}
-	var readOnly bool
 	for range 2 { // the loser of a race for the last unit is refused by the second read
-		err := conn.Retry(ctx, m.db, nil, func() (err error) { readOnly, err = m.read(ctx, m.db, keys, true); return err })
+		readOnly, err := m.readAlone(ctx, keys, true)
 		if err != nil || readOnly || k.Period == 0 {
 			return err
 		}
@@ -53,5 +52,5 @@ func (m *Meter) swapping(k *keyed, was []int64) stmt.Query {
 		fmt.Fprintf(&set, "%s = %d, ", column, values[i])
 		fmt.Fprintf(&where, " AND %s = %d", column, was[i])
 	}
-	return stmt.Text(fmt.Sprintf("UPDATE %s SET %sexpires_at = %d WHERE limit_key = X'%x'%s", m.table, &set, k.expiry(), k.key, &where))
+	return stmt.Text(fmt.Sprintf("UPDATE %s SET %sexpires_at = %d WHERE limit_key = %s%s", m.table, &set, k.expiry(), stmt.Hex([]byte(k.key)), &where))
 }

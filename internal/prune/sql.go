@@ -12,7 +12,8 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// backend is what differs between dialects.
+// backend is what differs between dialects. Where keys cannot be bound as one value they are literals:
+// a step's text never repeats, so binding would only add a round trip.
 type backend struct {
 	// locate, if set, selects the two fields of a [place].
 	locate string
@@ -109,7 +110,7 @@ func deleteMySQL(w *walk, keys []key) stmt.Query {
 	for i, k := range keys {
 		b.Sep(i, " UNION ALL ").SQL("SELECT ")
 		for j, part := range k {
-			if b.Sep(j, ", ").SQL(literal(part)); i == 0 {
+			if b.Sep(j, ", ").SQL(stmt.Hex(part)); i == 0 {
 				b.SQL(" AS " + w.Key[j])
 			}
 		}
@@ -132,11 +133,8 @@ func deleteSQLite(w *walk, keys []key) stmt.Query {
 	for i, k := range keys {
 		b.Sep(i, "), (")
 		for j, part := range k {
-			b.Sep(j, ", ").SQL(literal(part))
+			b.Sep(j, ", ").SQL(stmt.Hex(part))
 		}
 	}
 	return b.SQL("))) AND " + w.stillExpired()).Query()
 }
-
-// literal returns v as hexadecimal digits, which cannot be read as SQL. A step's text never repeats, so binding would only add a round trip.
-func literal(v []byte) string { return "X'" + hex.EncodeToString(v) + "'" }

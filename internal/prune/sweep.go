@@ -87,7 +87,7 @@ func (t *tenant) schedule(rewound bool, first, slowest time.Duration) {
 }
 
 func (w *walk) check(ctx context.Context) error {
-	ctx, cancel := w.bound(ctx)
+	ctx, cancel := w.bound(ctx, stepTimeout)
 	defer cancel()
 	return w.h.Check(ctx, dialect.Server.CheckWrites)
 }

@@ -50,9 +50,9 @@ func (w *walk) hurry() { w.hurried, w.step = true, min(2*w.step, largestStep) }
 
 func (w *walk) relax() { w.hurried, w.step = false, max(w.step/2, usualStep) }
 
-func (w *walk) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+func (w *walk) bound(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	if w.background {
-		return context.WithTimeout(ctx, stepTimeout)
+		return context.WithTimeout(ctx, d)
 	}
 	return ctx, func() {}
 }
@@ -62,7 +62,7 @@ func (w *walk) bound(ctx context.Context) (context.Context, context.CancelFunc) 
 // The cursor stops short of a full page's last expiry, which more rows may share. PostgreSQL's index cannot
 // be entered in the middle of those, so while they fill the page it doubles, which keeps the pass linear.
 func (w *walk) find(ctx context.Context) (more bool, err error) {
-	ctx, cancel := w.bound(ctx)
+	ctx, cancel := w.bound(ctx, stepTimeout)
 	defer cancel()
 	var now, least, most int64
 	err = w.isolated(ctx, w.place.strict, func(ctx context.Context, h *conn.Handle) error {
@@ -138,11 +138,8 @@ func (w *walk) fitting(keys []key) (n int) {
 }
 
 func (w *walk) delete(ctx context.Context, keys []key) error {
-	if w.background {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, w.sql.patience)
-		defer cancel()
-	}
+	ctx, cancel := w.bound(ctx, w.sql.patience)
+	defer cancel()
 	var res conn.Result
 	q := w.sql.delete(w, keys)
 	err := w.isolated(ctx, w.place.strict || w.sql.locksGaps, func(ctx context.Context, h *conn.Handle) (err error) {

@@ -6,6 +6,7 @@
 package stmt
 
 import (
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
@@ -36,6 +37,9 @@ type Query struct {
 
 // Text returns a statement that is written out in full.
 func Text(sql string, args ...any) Query { return Query{SQL: sql, Args: args} }
+
+// Hex returns v as a literal of MySQL and SQLite. Its hexadecimal digits cannot be read as SQL.
+func Hex(v []byte) string { return "X'" + hex.EncodeToString(v) + "'" }
 
 // Builder writes one statement. It keeps the first error for [Builder.Query].
 type Builder struct {

@@ -17,20 +17,7 @@ func (c *checker) limits() {
 		keys[op.Row] = append(keys[op.Row], op)
 	}
 	for _, ops := range keys {
-		var admitted []*history.Op
-		var unknown, undoable int64
-		for _, op := range ops {
-			switch {
-			case op.Outcome.Open():
-				unknown++
-			case op.Outcome == history.OK && c.undoable(op):
-				undoable++
-			case op.Outcome == history.OK:
-				admitted = append(admitted, op)
-			case op.Outcome == history.Refused:
-				c.refusal(op, ops)
-			}
-		}
+		admitted, unknown, undoable := c.tally(ops, func(op *history.Op) { c.refusal(op, ops) })
 		c.Writes, c.Unknown = c.Writes+len(admitted), c.Unknown+int(unknown)
 		if len(admitted) == 0 {
 			continue

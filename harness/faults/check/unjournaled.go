@@ -68,20 +68,11 @@ func (c *checker) counts() {
 	}
 	for id, ops := range uses {
 		row, exists := c.Rows[id]
-		var told []*history.Op
-		var unknown, undoable int64
-		for _, op := range ops {
-			switch {
-			case op.Outcome.Open():
-				unknown++
-			case op.Outcome == history.OK && c.undoable(op):
-				undoable++
-			case op.Outcome == history.OK:
-				told = append(told, op)
-			case op.Outcome == history.Refused && row.Balance < history.Quota && !c.unsettled(op):
+		told, unknown, undoable := c.tally(ops, func(op *history.Op) {
+			if row.Balance < history.Quota && !c.unsettled(op) {
 				c.violate(Nonlinear, "%v was refused, and the count ends at %d", op, row.Balance)
 			}
-		}
+		})
 		switch sure := int64(len(told)); {
 		case row.Balance > history.Quota:
 			c.violate(Nonlinear, "row %d counts %d uses, and its quota is %d", id, row.Balance, history.Quota)
@@ -98,4 +89,21 @@ func (c *checker) counts() {
 		c.Writes += int(row.Balance)
 		c.Unknown += int(unknown)
 	}
+}
+
+// tally returns the calls whose success must last, and counts those that may or may not have taken effect. It passes each refusal to refused.
+func (c *checker) tally(ops []*history.Op, refused func(*history.Op)) (told []*history.Op, unknown, undoable int64) {
+	for _, op := range ops {
+		switch {
+		case op.Outcome.Open():
+			unknown++
+		case op.Outcome == history.OK && c.undoable(op):
+			undoable++
+		case op.Outcome == history.OK:
+			told = append(told, op)
+		case op.Outcome == history.Refused:
+			refused(op)
+		}
+	}
+	return told, unknown, undoable
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,7 +71,7 @@ func (q query) bytes(v []byte) query {
 		q.Arg(v)
 		return q.sql("::bytea")
 	}
-	return q.sql("X'").sql(hex.EncodeToString(v)).sql("'")
+	return q.sql(stmt.Hex(v))
 }
 
 func (q query) text(v string) query { return q.bytes([]byte(v)) }
