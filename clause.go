@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/rowlatch/rowlatch/internal/limit"
+	"github.com/rowlatch/rowlatch/internal/rowkey"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
@@ -49,13 +50,30 @@ func Initial(column string, value any) Clause {
 // If the value does not fit dest, the call fails. Where the write had already
 // committed, that failure matches [ErrUnknownOutcome].
 func Returning[T any](column string, dest *T) Clause {
-	s := stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: column, Value: dest, Public: true}
-	if dest == nil {
-		s.Err = errors.New("the destination is nil")
-	} else if limit.Endless(reflect.TypeFor[T]()) {
-		s.Err = errors.New("the destination is a pointer to itself")
+	return clause(stmt.Spec{Name: "Returning", Kind: stmt.KindReturning, Column: column, Value: dest, Public: true, Err: checkDestination[T](dest == nil)})
+}
+
+// ReturningKeys stores in dest the keys of the rows that [Table.UpdateAll] or a state machine's TransitionAll
+// has changed: one for each row that it counts, in no particular order. It replaces what dest held, and
+// only if the call succeeds. K is a type that the driver can scan the key into, or [Key] for a composite key.
+//
+// On MySQL, which has no RETURNING, the call then locks the rows and updates them by key, in a transaction.
+// It counts a row that already had the new values, as the other servers do.
+//
+// If a key is NULL or does not fit K, the call fails and changes nothing.
+func ReturningKeys[K any](dest *[]K) Clause {
+	collect := func() rowkey.Report { return &rowkey.List[K, Key]{Dest: dest} }
+	return clause(stmt.Spec{Name: "ReturningKeys", Kind: stmt.KindKeys, Value: collect, Err: checkDestination[K](dest == nil)})
+}
+
+func checkDestination[T any](isNil bool) error {
+	switch {
+	case isNil:
+		return errors.New("the destination is nil")
+	case limit.Endless(reflect.TypeFor[T]()):
+		return errors.New("the destination is a pointer to itself")
 	}
-	return clause(s)
+	return nil
 }
 
 // Scope narrows the table for one call, to a tenant for instance. A row that

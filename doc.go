@@ -39,19 +39,24 @@
 //		orders.InsertOp(rowlatch.Set("id", id), rowlatch.Set("sku", sku)))
 //
 // [InTx] runs a function in a transaction, and again after a deadlock or a
-// serialization failure. [AfterCommit] defers effects until it has committed.
+// serialization failure. Code that holds only the pool, such as a repository, joins that
+// transaction through [Current]. [AfterCommit] defers an effect that may be lost, such as
+// waking a worker. An event that must not be lost belongs in a table that the transaction writes.
+//
 // Every error means that nothing was written, except [ErrUnknownOutcome].
 //
 // # Choosing a mechanism
 //
 // Take the first that solves your problem:
 //
-//   - The same request or row arrives twice: package idempotency, or [Table.Insert].
+//   - A client repeats an HTTP request, or asks too often: package rowlatchhttp.
+//   - The same message or row arrives twice: package idempotency, or [Table.Insert].
 //   - Stock, a balance or a quota must not cross a bound: [Add] with [AtLeast].
 //   - Several such writes belong together: [Apply], and [Table.Upsert] for a row that may be missing.
 //   - A status may only move along legal edges: package statemachine.
 //   - Read, compute in Go, write back: package optimistic.
-//   - Your code reads several rows before it changes them, or workers share rows: package pessimistic.
+//   - Your code reads several rows before it changes them, or workers share rows: package pessimistic,
+//     or Lock and Next of an optimistic.Store, which also return the rows.
 //   - One process at a time, freed the moment it dies: package advisory.
 //   - The same with a TTL, through any pooler, and safe when the holder stalls:
 //     packages lease and fencedwrite.

@@ -2,8 +2,10 @@ package rowlatch
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
@@ -13,7 +15,7 @@ import (
 var (
 	// ErrNotFound means that no row within the scope has the key. See [NotFoundError].
 	ErrNotFound = errs.Sentinel(errs.Missing, "rowlatch: row not found")
-	// ErrExists means that an insert met a row with the same unique key. See [ExistsError].
+	// ErrExists means that an insert or an update met another row with the same unique key. See [ExistsError].
 	ErrExists = errs.Sentinel(errs.Exists, "rowlatch: row already exists")
 	// ErrCondition means that a condition such as [AtLeast] did not hold. See [ConditionError].
 	ErrCondition = errs.Sentinel(errs.Condition, "rowlatch: condition not met")
@@ -33,7 +35,9 @@ var (
 
 func init() {
 	write.NotFound = func(row stmt.RowID) error { return &NotFoundError{RowID(row)} }
-	write.Exists = func(row stmt.RowID) error { return &ExistsError{RowID(row)} }
+	write.Exists = func(row stmt.RowID, key shape.Key) error {
+		return &ExistsError{Row: RowID(row), Index: key.Name, Columns: key.Columns}
+	}
 }
 
 // RowID names the row that an error is about.
@@ -56,15 +60,36 @@ func (e *NotFoundError) Error() string { return fmt.Sprintf("rowlatch: %v: not f
 // Unwrap returns [ErrNotFound].
 func (e *NotFoundError) Unwrap() error { return ErrNotFound }
 
-// ExistsError is the detail of [ErrExists].
+// ExistsError is the detail of [ErrExists]. It names the unique key that was hit, or one of
+// them if there were several. What the server leaves in doubt is left empty.
+//
+// An update's error also has the driver's, for errors.As. On PostgreSQL it has aborted the
+// caller's transaction, unless the update was an op of [Apply] or in a nested [InTx].
 type ExistsError struct {
-	// Row is the row that was not inserted, with its key if the clauses set
-	// one. The duplicate may be in another of the table's unique keys.
+	// Row is the row that was not written, with its key if the call gave one.
 	Row RowID
+	// Index is the server's name for the index or the constraint. Servers name a
+	// primary key, and a key that was declared without a name, in different ways.
+	Index string
+	// Columns lists the key's columns in its order, and is the same on every server.
+	// An expression, such as lower(email), stands for the columns that it reads.
+	Columns []string
 }
 
+// Error leaves out the duplicate value, which may be a secret, unless it is the row's own key.
 func (e *ExistsError) Error() string {
-	return fmt.Sprintf("rowlatch: %v: a row with the same unique key already exists", e.Row)
+	var key []string
+	for _, column := range e.Columns {
+		key = append(key, errs.ShowName(column))
+	}
+	text := fmt.Sprintf("rowlatch: %v: a row with the same unique key already exists", e.Row)
+	if len(key) > 0 {
+		text += ": " + strings.Join(key, ", ")
+	}
+	if e.Index != "" {
+		text += " (index " + errs.ShowName(e.Index) + ")"
+	}
+	return text
 }
 
 // Unwrap returns [ErrExists].

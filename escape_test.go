@@ -20,7 +20,7 @@ func TestSQLiteRollbackByAConstraintCommitsNothing(t *testing.T) {
 		wantPlainError(t, err, "overdrawn")
 
 		must(t, rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
-			wantPlainError(t, accounts.Update(ctx, tx, 2, rowlatch.Set("owner", "first")), "UNIQUE")
+			wantIs(t, accounts.Update(ctx, tx, 2, rowlatch.Set("owner", "first")), rowlatch.ErrExists)
 			return deposit(ctx, tx, 2, 1)
 		}))
 		wantColumn(t, db, "balance", 2, 101)

@@ -86,3 +86,15 @@ func ExampleTable_Upsert() {
 	// <nil>
 	// rowlatch: uses promo="spring" buyer=7: n is 2, expected less than 2
 }
+
+func ExampleReturningKeys() {
+	pool, done := testdb.ExampleDB(`CREATE TABLE carts (id INTEGER PRIMARY KEY, idle_days INTEGER, closed BOOLEAN)`,
+		`INSERT INTO carts VALUES (1, 40, FALSE), (2, 3, FALSE), (3, 90, TRUE)`)
+	defer done()
+
+	var ids []int64
+	n, err := rowlatch.Table{Name: "carts"}.UpdateAll(context.Background(), pool.DB, rowlatch.Set("closed", true),
+		rowlatch.Equal("closed", false), rowlatch.Greater("idle_days", 30), rowlatch.ReturningKeys(&ids))
+	fmt.Println(n, ids, err)
+	// Output: 1 [1] <nil>
+}

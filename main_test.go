@@ -89,16 +89,6 @@ func counted(db *rowlatch.DB) (*rowlatch.DB, *atomic.Int64) {
 	return after(db, calls.Store), &calls
 }
 
-// ownSQL runs a statement as a user would, through Unwrap.
-func ownSQL(ctx context.Context, db *rowlatch.DB, query string) (err error) {
-	if q := pgxdb.Unwrap(db); q != nil {
-		_, err = q.Exec(ctx, query)
-	} else {
-		_, err = sqldb.Unwrap(db).ExecContext(ctx, query)
-	}
-	return err
-}
-
 // begin starts a transaction outside rowlatch, and wraps it.
 func begin(t *testing.T, db *testdb.Target) (tx *rowlatch.DB, commit func() error) {
 	t.Helper()

@@ -112,7 +112,7 @@ func TestCauseOfACancellationIsNotTheOutcome(t *testing.T) {
 		ended, end := context.WithCancel(t.Context())
 		end()
 		for _, cause := range []error{
-			ownSQL(t.Context(), db.DB, `UPDATE accounts SET owner = 'first' WHERE id = 2`),
+			testdb.OwnSQL(t.Context(), db.DB, `UPDATE accounts SET owner = 'first' WHERE id = 2`),
 			accounts.Update(t.Context(), db.DB, 2, rowlatch.Less("balance", 0)),
 			deposit(ended, db.DB, 2, 1),
 		} {

@@ -38,7 +38,7 @@ type Key []any
 // If the write is refused, Update reads the guards' columns to say why. When
 // several refuse, it reports the first of [ErrLockLost], [ErrNotFound],
 // fencedwrite.ErrStaleToken, statemachine.ErrTransition, optimistic.ErrConflict
-// and [ErrCondition].
+// and [ErrCondition]. A change that would repeat a unique key is an [ExistsError].
 //
 // Outside a transaction, a deadlock or a serialization failure is retried. If
 // ctx ends or the connection fails while the statement is under way, the error
@@ -75,8 +75,8 @@ func (t Table) Delete(ctx context.Context, db *DB, key any, clauses ...Clause) e
 // it. Otherwise it starts at a random version below 2^30, so that a version read
 // from a deleted row does not match its successor's. A Set overrides either.
 //
-// A duplicate in any unique key is [ErrExists], which leaves the caller's
-// transaction usable. On MySQL, Returning needs a unique key that the clauses
+// A duplicate in any unique key is an [ExistsError] that names the key, and leaves the
+// caller's transaction usable. On MySQL, Returning needs a unique key that the clauses
 // set, that is AUTO_INCREMENT, or that has an expression as its default.
 func (t Table) Insert(ctx context.Context, db *DB, clauses ...Clause) error {
 	return apply.Do(ctx, db.handle(), t.insert(db.handle(), nil, clauses), "insert")
@@ -84,14 +84,12 @@ func (t Table) Insert(ctx context.Context, db *DB, clauses ...Clause) error {
 
 // UpdateAll changes, in one statement, the rows that pass every guard, and
 // returns how many. It needs a condition besides [Table.Scope], and takes
-// [Limit] and [OrderBy]. To match no row is not an error, unless a lease's
-// guard is the reason.
+// [Limit], [OrderBy] and [ReturningKeys]. To match no row is not an error, unless
+// a lease's guard is the reason.
 //
 // On a table without a version column, MySQL does not count a row that already
 // had the new values, unless the DSN has clientFoundRows=true.
 func (t Table) UpdateAll(ctx context.Context, db *DB, clauses ...Clause) (int64, error) {
 	p := write.Plan(db.handle(), t, "UpdateAll", stmt.UpdateAllClauses, clauses)
-	op := write.UpdateAll(p)
-	err := op.Do(ctx, db.handle(), "update_all")
-	return op.Rows, err
+	return write.UpdateAll(p).Count(ctx, db.handle(), "update_all")
 }

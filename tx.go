@@ -45,10 +45,10 @@ type depthKey struct{}
 // an error or panics, or ctx ends, it rolls back and passes that on. It waits up
 // to five seconds for that rollback, even after ctx has ended, so that the rows
 // are free when it returns. On a wrapped *sql.Conn it waits as long for a COMMIT
-// that is under way. tx is valid only until fn returns.
+// that is under way. tx is valid only until fn returns, and [Current] finds it in fn's context.
 //
 // After a deadlock or a serialization failure (see [IsRetryable]) it pauses and
-// runs fn again, so fn should leave effects outside the database to
+// runs fn again, so fn should have no effects outside the database: see
 // [AfterCommit]. A COMMIT that gets no answer is [ErrUnknownOutcome], and is
 // never retried. Once the server has rolled back, tx refuses further
 // statements, and InTx does not succeed even if fn returns nil.
@@ -57,7 +57,7 @@ type depthKey struct{}
 // its snapshot could hide what their last holder wrote. The rows are then locked before the first read.
 //
 // If db is a transaction, InTx is a savepoint within it. It then runs fn once,
-// and fails if asked for a stricter [Isolation] than the outer InTx was. Savepoints
+// and fails if asked for a stricter [Isolation] than the outer one is known to have. Savepoints
 // nest at most 1,000 deep.
 func InTx(ctx context.Context, db *DB, fn func(ctx context.Context, tx *DB) error, opts ...TxOption) error {
 	if fn == nil {
@@ -82,15 +82,32 @@ func InTx(ctx context.Context, db *DB, fn func(ctx context.Context, tx *DB) erro
 	o.Count = new(conn.Outcome)
 	return db.handle().Report(ctx, conn.Operation{Name: "tx"}, o.Count, func(ctx context.Context) error {
 		return db.handle().Transact(ctx, conn.TxOptions(o), func(ctx context.Context, tx *conn.Handle) error {
-			return fn(ctx, (*DB)(tx))
+			return conn.Enclose(ctx, tx, func(ctx context.Context) error { return fn(ctx, (*DB)(tx)) })
 		})
 	})
 }
+
+// Current returns the transaction that ctx is inside, if [InTx] or idempotency.Do began one on
+// db's pool, and otherwise db. A repository that holds the pool calls it first, and
+// so joins its caller's transaction. Without it, a call on the pool commits by itself, whatever its context.
+//
+// Once that transaction has committed, as in a function given to [AfterCommit], Current returns
+// db again. If its writes were undone, Current returns a handle that refuses every call, so a late write does not outlive the rollback.
+// A transaction runs one statement at a time, so goroutines must not use it at once: start background work from [AfterCommit], or give it [WithoutTx].
+func Current(ctx context.Context, db *DB) *DB { return (*DB)(conn.Current(ctx, db.handle())) }
+
+// WithoutTx returns a context like ctx in which [Current] finds no transaction. It is for work that is to
+// commit by itself, such as the record of a failed attempt, or that goes on in a goroutine of its own.
+func WithoutTx(ctx context.Context) context.Context { return conn.Outside(ctx) }
 
 // AfterCommit has fn run once tx has committed, after the functions registered
 // before it and before [InTx] returns. It does not run if the transaction, or
 // the savepoint it was registered in, rolls back, or if the outcome is unknown.
 // If tx is not a transaction, fn runs at once. If fn panics, the others still run.
+//
+// So fn is lost if the process dies or the commit gets no answer, and a replay by package idempotency
+// does not make up for that. It suits waking a worker or dropping a cache entry. An event that must not be lost belongs
+// in a table that the transaction writes, from which a worker publishes it.
 //
 // For a wrapped transaction, whose commit rowlatch does not see, AfterCommit
 // returns [errors.ErrUnsupported].

@@ -25,7 +25,7 @@ func TestInTxRollsBackOnErrorAndPanic(t *testing.T) {
 		write := func(ctx context.Context, tx *rowlatch.DB) {
 			leaked = tx
 			must(t, deposit(ctx, tx, 1, 1))
-			must(t, ownSQL(ctx, tx, `UPDATE accounts SET balance = 0 WHERE id = 2`))
+			must(t, testdb.OwnSQL(ctx, tx, `UPDATE accounts SET balance = 0 WHERE id = 2`))
 			must(t, rowlatch.AfterCommit(tx, func() { t.Error("ran after a rollback") }))
 		}
 		wantIs(t, rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error { write(ctx, tx); return errBoom }), errBoom)
@@ -57,7 +57,7 @@ func TestSavepoints(t *testing.T) {
 			step(ctx, tx, 1)
 			wantPlainError(t, rowlatch.InTx(ctx, tx, func(ctx context.Context, tx *rowlatch.DB) error {
 				must(t, rowlatch.InTx(ctx, tx, func(ctx context.Context, tx *rowlatch.DB) error { step(ctx, tx, 2); return nil }))
-				return ownSQL(ctx, tx, `SELECT * FROM nope`)
+				return testdb.OwnSQL(ctx, tx, `SELECT * FROM nope`)
 			}), "nope")
 			return rowlatch.InTx(ctx, tx, func(ctx context.Context, tx *rowlatch.DB) error { step(ctx, tx, 4); return nil })
 		}))
@@ -72,7 +72,7 @@ func TestSavepointCannotRaiseIsolation(t *testing.T) {
 		nested := func(ctx context.Context, tx *rowlatch.DB) error {
 			return rowlatch.InTx(ctx, tx, func(context.Context, *rowlatch.DB) error { return nil }, rowlatch.Isolation(sql.LevelSerializable))
 		}
-		wantPlainError(t, rowlatch.InTx(t.Context(), db.DB, nested), "outermost")
+		wantPlainError(t, rowlatch.InTx(t.Context(), db.DB, nested), "where the transaction begins")
 		must(t, rowlatch.InTx(t.Context(), db.DB, nested, rowlatch.Isolation(sql.LevelSerializable)))
 	}, testdb.NotSQLite)
 }
@@ -140,8 +140,8 @@ func TestDeadlockIsRetried(t *testing.T) {
 func TestSwallowedDeadlockCommitsNothing(t *testing.T) {
 	withAccounts(t, func(t *testing.T, db *testdb.Target) {
 		_, err := deadlock(t, db, func(ctx context.Context, tx *rowlatch.DB, id int64) error {
-			_ = ownSQL(ctx, tx, []string{`UPDATE accounts SET balance = balance + 1 WHERE id = 1`, `UPDATE accounts SET balance = balance + 1 WHERE id = 2`}[id-1])
-			_ = ownSQL(ctx, tx, `INSERT INTO accounts (balance) VALUES (7)`)
+			_ = testdb.OwnSQL(ctx, tx, []string{`UPDATE accounts SET balance = balance + 1 WHERE id = 1`, `UPDATE accounts SET balance = balance + 1 WHERE id = 2`}[id-1])
+			_ = testdb.OwnSQL(ctx, tx, `INSERT INTO accounts (balance) VALUES (7)`)
 			_ = accounts.Insert(ctx, tx, rowlatch.Set("balance", 7))
 			return nil
 		}, rowlatch.Attempts(1))
@@ -158,7 +158,7 @@ func TestMariaDBSnapshotConflictIsRetried(t *testing.T) {
 	withAccounts(t, func(t *testing.T, db *testdb.Target) {
 		runs := 0
 		must(t, rowlatch.InTx(t.Context(), db.Open(t, testdb.Param("innodb_snapshot_isolation", "ON")).DB, func(ctx context.Context, tx *rowlatch.DB) error {
-			must(t, ownSQL(ctx, tx, `SELECT * FROM accounts`))
+			must(t, testdb.OwnSQL(ctx, tx, `SELECT * FROM accounts`))
 			if runs++; runs == 1 {
 				db.Exec(t, `UPDATE accounts SET balance = 5 WHERE id = 1`)
 			}

@@ -124,7 +124,7 @@ func TestRefusalSeesPastTheSnapshot(t *testing.T) {
 	withAccounts(t, func(t *testing.T, db *testdb.Target) {
 		runs := 0
 		err := rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
-			must(t, ownSQL(ctx, tx, `SELECT * FROM accounts`))
+			must(t, testdb.OwnSQL(ctx, tx, `SELECT * FROM accounts`))
 			if runs++; runs == 1 {
 				db.Exec(t, `UPDATE accounts SET balance = 5 WHERE id = 1`)
 			}

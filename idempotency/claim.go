@@ -110,7 +110,7 @@ func (c *Claim[T]) end(ctx context.Context, db *rowlatch.DB, name string, write 
 	if c == nil || c.entry == nil {
 		return errors.New("rowlatch: the Claim is nil or zero: get one from idempotency.Begin")
 	}
-	return c.entry.report(ctx, h, name, func(ctx context.Context, out *conn.Outcome) error {
+	return c.entry.report(conn.Ahead(ctx), h, name, func(ctx context.Context, out *conn.Outcome) error {
 		return conn.Retry(ctx, h, out, func() error { return write(ctx, h) })
 	})
 }

@@ -13,10 +13,11 @@ import (
 // nothing was written now.
 //
 // fn's writes through tx, the key and the result commit together. If fn fails
-// or panics they all roll back and the key stays free, so to have a refusal
-// replayed, return it in the result. As in [rowlatch.InTx], fn runs again after
-// a deadlock or a serialization failure, and should leave effects outside the
-// database to [rowlatch.AfterCommit].
+// or panics they all roll back and the key stays free. To undo the writes
+// and yet have an answer replayed, return [Refuse]. [rowlatch.Current] finds tx in fn's context.
+//
+// As in [rowlatch.InTx], fn runs again after a deadlock or a serialization failure, so it
+// should have no effects outside the database. Store an event in a table through tx, and publish it from there.
 //
 // The result is stored as JSON, and the first caller too gets it decoded from
 // that, so every caller gets the same. One that would lose data on the way, or
@@ -40,9 +41,9 @@ func Do[T any](ctx context.Context, db *rowlatch.DB, req Request, fn func(ctx co
 	var fresh T
 	err = e.report(ctx, h, "do", func(ctx context.Context, out *conn.Outcome) error {
 		var last lastStore
-		stored, err := e.acquire(ctx, h, conn.TxOptions{Isolation: e.isolation, Count: out, Holder: true}, func(ctx context.Context, tx *conn.Handle) error {
+		stored, err := e.acquire(ctx, h, conn.TxOptions{Isolation: e.isolation, Count: out, Holder: true, Marked: conn.MayUndo[T]()}, func(ctx context.Context, tx *conn.Handle) error {
 			last = lastStore{}
-			value, err := fn(ctx, (*rowlatch.DB)(tx))
+			value, err := run(ctx, tx, fn)
 			if err != nil {
 				return err
 			}
@@ -66,6 +67,30 @@ func Do[T any](ctx context.Context, db *rowlatch.DB, req Request, fn func(ctx co
 		return result, false, err
 	}
 	return fresh, replayed, nil
+}
+
+// run calls the user's function, and undoes its writes if it refuses. The key stays locked
+// meanwhile, so no duplicate can do the work in between.
+func run[T any](ctx context.Context, tx *conn.Handle, fn func(context.Context, *rowlatch.DB) (T, error)) (value T, err error) {
+	call := func() error {
+		return conn.Enclose(ctx, tx, func(ctx context.Context) (err error) {
+			value, err = fn(ctx, (*rowlatch.DB)(tx))
+			return err
+		})
+	}
+	if !conn.MayUndo[T]() {
+		err = call()
+		return value, err
+	}
+	err = tx.Undoable(ctx, func(undo func() error) error {
+		err := call()
+		if r := refused[T](err); r != nil {
+			value = r.result
+			return undo()
+		}
+		return err
+	})
+	return value, err
 }
 
 // complete stores value under e's claim, and returns it as a replay will see it.

@@ -7,7 +7,8 @@
 // and the function's result. They commit together or not at all, so a failure
 // or a crash leaves the key free for a retry. After [rowlatch.ErrUnknownOutcome],
 // call Do again with the same [Request]: it replays the result if the first call
-// committed, and does the work if not.
+// committed, and does the work if not. To undo the function's writes and have its answer
+// replayed all the same, return [Refuse].
 //
 // # Work outside it
 //

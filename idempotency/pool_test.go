@@ -2,9 +2,11 @@ package idempotency_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -136,4 +138,78 @@ func TestSlowWorkKeepsAConnectionFromItsWaiters(t *testing.T) {
 			t.Errorf("the sum is %d, want 5", sum)
 		}
 	}, testdb.NotSQLite)
+}
+
+// poolOfTwo makes the payments 100 and 200, and returns a pool that has added 1 to the first, and so knows the table.
+func poolOfTwo(t *testing.T, db *testdb.Target) (context.Context, *testdb.Pool) {
+	t.Helper()
+	db.Exec(t, `INSERT INTO payments (id, amount) VALUES (100, 0), (200, 0)`)
+	pool := db.Open(t, testdb.Size(2))
+	ctx, cancel := context.WithTimeout(t.Context(), testdb.Patience)
+	t.Cleanup(cancel)
+	must(t, payments.Update(ctx, pool.DB, 100, rowlatch.Add("amount", 1)))
+	return ctx, pool
+}
+
+func TestWriteOnTheLastConnectionMakesWayForTheWork(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		ctx, pool := poolOfTwo(t, db)
+		one := rowlatch.Add("amount", 1)
+		for i, write := range []func() error{
+			func() error { return payments.Update(ctx, pool.DB, 100, one) },
+			func() error { return payments.Upsert(ctx, pool.DB, 100, one) },
+			func() error {
+				return rowlatch.Apply(ctx, pool.DB, payments.UpdateOp(100, one), payments.InsertOp(rowlatch.Set("id", 300), rowlatch.Set("amount", 0)))
+			},
+		} {
+			var waiter errgroup.Group
+			_, _, err := idempotency.Do(ctx, pool.DB, keyed(fmt.Sprint(i)), func(own context.Context, tx *rowlatch.DB) (int, error) {
+				must(t, testdb.OwnSQL(own, tx, `UPDATE payments SET amount = amount + 1 WHERE id = 100`))
+				waiter.Go(write)
+				time.Sleep(1500 * time.Millisecond) // in which the line stands still, and the write gets the connection
+				return 0, testdb.OwnSQL(own, pool.DB, `UPDATE payments SET amount = amount + 1 WHERE id = 200`)
+			}, idempotency.NoPrune())
+			must(t, errors.Join(err, waiter.Wait()))
+		}
+		if sum := db.Int(t, `SELECT SUM(amount) FROM payments`); sum != 10 {
+			t.Errorf("the sum is %d, want 10", sum)
+		}
+	}, testdb.Only("postgres/pgx", testdb.MySQL))
+}
+
+// A write that is already waiting in the server will want the work's row next.
+func TestWorkDoesNotBeginOnTheLastConnectionBesideAWrite(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		ctx, pool := poolOfTwo(t, db)
+		one := rowlatch.Add("amount", 1)
+		var calls errgroup.Group
+		locked := make(chan struct{}, 20)
+		must(t, rowlatch.InTx(ctx, db.DB, func(own context.Context, tx *rowlatch.DB) error {
+			must(t, testdb.OwnSQL(own, tx, `UPDATE payments SET amount = amount WHERE id = 100`))
+			calls.Go(func() error {
+				_, err := payments.UpdateAll(ctx, pool.DB, one, rowlatch.AtLeast("id", 100))
+				return err
+			})
+			for pool.InUse() == 0 && ctx.Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+			calls.Go(func() error {
+				_, _, err := idempotency.Do(ctx, pool.DB, request, func(ctx context.Context, tx *rowlatch.DB) (int, error) {
+					err := payments.Update(ctx, tx, 200, one)
+					locked <- struct{}{}
+					return 0, errors.Join(err, testdb.OwnSQL(ctx, pool.DB, `SELECT 1`))
+				}, idempotency.NoPrune())
+				return err
+			})
+			select {
+			case <-locked:
+			case <-time.After(1500 * time.Millisecond): // the line has stood still
+			}
+			return nil
+		}))
+		must(t, calls.Wait())
+		if sum := db.Int(t, `SELECT SUM(amount) FROM payments`); sum != 4 {
+			t.Errorf("the sum is %d, want 4", sum)
+		}
+	}, testdb.Only("postgres/pgx", testdb.MySQL))
 }

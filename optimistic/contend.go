@@ -66,6 +66,7 @@ func (s *Store[T]) contend(ctx context.Context, r *request, place *ticket, out *
 				}
 				return err
 			})
+			err = write.AtCommit(ctx, h, err, write.Idle(r.plan, r.row))
 		} else {
 			start := time.Now()
 			err = round(ctx, turn{db: h, mode: lockIn(h)})

@@ -23,6 +23,11 @@
 // with [Store.Save], which returns [ErrConflict]. Without a Store, pass [Version]
 // to [rowlatch.Table.Update] or [rowlatch.Table.Delete].
 //
+// # Lock rows and read them
+//
+// In a transaction, [Store.Lock] locks several rows and returns them as they are,
+// and [Store.Next] gives a worker the next rows that no other holds.
+//
 // # Serve a hot row
 //
 // With [Config.Coalesce], the calls that are waiting for a row share one read and

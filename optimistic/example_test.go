@@ -69,6 +69,61 @@ func ExampleStore_Save() {
 	// rowlatch: products id=1: version is 2, expected 1
 }
 
+func ExampleStore_Lock() {
+	db, done := openShop()
+	defer done()
+	store, err := optimistic.NewStore[Product](products, optimistic.Config{})
+	if err != nil {
+		panic(err)
+	}
+
+	buy := func(cart ...any) error {
+		return rowlatch.InTx(context.Background(), db, func(ctx context.Context, tx *rowlatch.DB) error {
+			rows, err := store.Lock(ctx, tx, cart, rowlatch.AtLeast("stock", 6))
+			for i := 0; i < len(rows) && err == nil; i++ {
+				rows[i].Stock -= 6
+				err = store.Save(ctx, tx, &rows[i])
+			}
+			return err
+		})
+	}
+	fmt.Println(buy(1, 2))
+	fmt.Println(buy(1))
+	fmt.Println(buy(1))
+	// Output:
+	// rowlatch: products id=2: not found
+	// <nil>
+	// rowlatch: products id=1: stock is 4, expected at least 6
+}
+
+func ExampleStore_Next() {
+	pool, done := testdb.ExampleDB(`CREATE TABLE mails (id INTEGER PRIMARY KEY, address TEXT, version INT)`,
+		`INSERT INTO mails VALUES (1, 'ann@example.com', 1), (2, 'bob@example.com', 1), (3, 'eve@example.com', 1)`)
+	defer done()
+	type Mail struct {
+		ID, Version int64
+		Address     string
+	}
+	mails := rowlatch.Table{Name: "mails", Version: "version"}
+	store, err := optimistic.NewStore[Mail](mails, optimistic.Config{})
+	if err != nil {
+		panic(err)
+	}
+
+	fmt.Println(rowlatch.InTx(context.Background(), pool.DB, func(ctx context.Context, tx *rowlatch.DB) error {
+		batch, err := store.Next(ctx, tx, 2, rowlatch.OrderBy("id"))
+		for i := 0; i < len(batch) && err == nil; i++ {
+			fmt.Println("sending to", batch[i].Address)
+			err = mails.Delete(ctx, tx, batch[i].ID)
+		}
+		return err
+	}))
+	// Output:
+	// sending to ann@example.com
+	// sending to bob@example.com
+	// <nil>
+}
+
 func ExampleConfig_coalesce() {
 	db, done := openShop()
 	defer done()

@@ -38,7 +38,7 @@ func (s *Store[T]) Insert(ctx context.Context, db *rowlatch.DB, row *T, clauses 
 		return err
 	}
 	return r.report(ctx, "optimistic.insert", nil, func(ctx context.Context) error {
-		return r.use(ctx, catalog.WriteFirst, func() error { return r.insert(ctx, r.db, fields(row)) })
+		return r.use(ctx, catalog.WriteFirst, func() error { return r.insert(ctx, r.db, fields(row), write.Insert) })
 	})
 }
 
@@ -115,8 +115,8 @@ func (r *request) create(ctx context.Context, h *conn.Handle, draft, found refle
 		lock = dialect.LockShared // a plain read would show the snapshot, without the winner
 	}
 	// More than once, since the winner may be deleted before it is read.
-	for range 3 {
-		if err = r.insert(ctx, h, draft); !errors.Is(err, rowlatch.ErrExists) {
+	for _, build := range []func(*stmt.Plan) *write.Op{write.Contend, write.Contend, write.Insert} {
+		if err = r.insert(ctx, h, draft, build); !errors.Is(err, rowlatch.ErrExists) {
 			return err == nil, err
 		}
 		if _, err := r.read(ctx, h, found, lock); !errors.Is(err, rowlatch.ErrNotFound) {
@@ -126,7 +126,7 @@ func (r *request) create(ctx context.Context, h *conn.Handle, draft, found refle
 	return false, err
 }
 
-func (r *request) insert(ctx context.Context, h *conn.Handle, row reflect.Value) error {
+func (r *request) insert(ctx context.Context, h *conn.Handle, row reflect.Value, build func(*stmt.Plan) *write.Op) error {
 	changes, back, err := r.newValues(row)
 	if err != nil {
 		return r.plan.Wrap(err)
@@ -149,10 +149,10 @@ func (r *request) insert(ctx context.Context, h *conn.Handle, row reflect.Value)
 		back = r.columns
 	}
 	if i < 0 {
-		err = r.send(ctx, h, stored, back, p, write.Insert)
+		err = r.send(ctx, h, stored, back, p, build)
 	} else {
 		err = conn.Privately(ctx, h, conn.TxOptions{}, func(ctx context.Context, tx *conn.Handle) error {
-			if err := r.send(ctx, tx, stored, back, p, write.Insert); err != nil || !r.key[i].IsZero(stored) {
+			if err := r.send(ctx, tx, stored, back, p, build); err != nil || !r.key[i].IsZero(stored) {
 				return err
 			}
 			return p.Wrap(fmt.Errorf("field %s is zero, and the table generates no key", r.key[i].Field))

@@ -110,7 +110,7 @@ func TestRefusedCommitIsDefinite(t *testing.T) {
 		store := openAccounts(t, db, lockAtOnce)
 		db.Exec(t, `INSERT INTO accounts (owner, balance) VALUES ('bob', 0)`)
 		db.Exec(t, `ALTER TABLE accounts DROP CONSTRAINT accounts_owner_key, ADD UNIQUE (owner) INITIALLY DEFERRED`)
-		wantText(t, underLock(t.Context(), t, store, db, db.DB, func(a *Account) error { a.Owner = "bob"; return nil }), "duplicate key")
+		wantText(t, underLock(t.Context(), t, store, db, db.DB, func(a *Account) error { a.Owner = "bob"; return nil }), "already exists: owner")
 		wantRow(t, db, 1100, 2)
 	}, testdb.Dialects(rowlatch.Postgres))
 }

@@ -138,6 +138,29 @@ func (m *model) over(t *shape.Table) *model {
 	return &o
 }
 
+// targets returns where each field of dst is read to, for [model.finish], and the same as their columns are scanned. sources may be nil.
+func (m *model) targets(dst reflect.Value, sources sourceList) (own, scanned []any) {
+	n := len(m.columns)
+	both := make([]any, 2*n)
+	own, scanned = both[:n], both[n:]
+	for i, c := range m.columns {
+		var source *rowmap.Source
+		if sources != nil {
+			source = &sources[i]
+		}
+		own[i] = c.Target(dst, source)
+		scanned[i] = c.Stored.Target(own[i])
+	}
+	return own, scanned
+}
+
+// finish moves what has been scanned to the fields of dst.
+func (m *model) finish(dst reflect.Value, own []any) {
+	for i, c := range m.columns {
+		c.Finish(dst, own[i])
+	}
+}
+
 // copy gives dst a deep copy of the columns of src.
 func (m *model) copy(dst, src reflect.Value) {
 	for _, c := range m.columns {

@@ -14,7 +14,6 @@ import (
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/group"
-	"github.com/rowlatch/rowlatch/internal/rowmap"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 	"github.com/rowlatch/rowlatch/internal/write"
 )
@@ -41,10 +40,7 @@ type final struct{ error }
 func (r *request) use(ctx context.Context, purpose catalog.Purpose, fn func() error) error {
 	var result final
 	err := catalog.Use(ctx, r.db, r.plan, purpose, func() error {
-		if r.model = r.last.Load(); r.model == nil || r.table != r.plan.Shape {
-			r.model = r.declared.over(r.plan.Shape)
-			r.last.Store(r.model)
-		}
+		r.fit()
 		err := fn()
 		if result, _ = errors.AsType[final](err); result.error != nil {
 			return nil
@@ -52,6 +48,14 @@ func (r *request) use(ctx context.Context, purpose catalog.Purpose, fn func() er
 		return err
 	})
 	return cmp.Or(err, result.error)
+}
+
+// fit gives r the model for the table that its plan has now.
+func (r *request) fit() {
+	if r.model = r.last.Load(); r.model == nil || r.table != r.plan.Shape {
+		r.model = r.declared.over(r.plan.Shape)
+		r.last.Store(r.model)
+	}
 }
 
 func (r *request) find(key any) (err error) {
@@ -99,17 +103,7 @@ func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Valu
 		sources = make(sourceList, len(r.columns))
 	}
 	dst.SetZero()
-	n := len(r.columns)
-	targets := make([]any, 2*n) // the fields', and then the same as their columns are scanned
-	own, targets := targets[:n], targets[n:]
-	for i, c := range r.columns {
-		var source *rowmap.Source
-		if sources != nil {
-			source = &sources[i]
-		}
-		own[i] = c.Target(dst, source)
-		targets[i] = c.Stored.Target(own[i])
-	}
+	own, targets := r.targets(dst, sources)
 	var guards *stmt.Explainer
 	if len(p.Guards) > 0 {
 		guards = p.NewExplainer()
@@ -124,7 +118,7 @@ func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Valu
 	var rows int64
 	var err error
 	if shared && guards == nil && r.selects.Err == nil && h.IsGrouped() {
-		rows, err = apply.Lookup{Plan: p, Row: r.row, Select: r.selects.SQL, Width: n, Each: conn.Into(targets...), Leads: r.writes}.Run(ctx, h, r.out, alone)
+		rows, err = apply.Lookup{Plan: p, Row: r.row, Select: r.selects.SQL, Width: len(own), Each: conn.Into(targets...), Leads: r.writes}.Run(ctx, h, r.out, alone)
 	} else {
 		rows, err = alone()
 	}
@@ -140,9 +134,7 @@ func (r *request) readOnce(ctx context.Context, h *conn.Handle, dst reflect.Valu
 		}
 		return nil, refusal
 	}
-	for i, c := range r.columns {
-		c.Finish(dst, own[i])
-	}
+	r.finish(dst, own)
 	return sources, nil
 }
 

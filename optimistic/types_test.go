@@ -27,7 +27,7 @@ type thing[V any] struct {
 	Version int32
 }
 
-// roundTrip takes a column through Insert, an edit in Update, Save and Get.
+// roundTrip takes a column through Insert, an edit in Update, Save, Get, Lock and Next.
 func roundTrip[V any](t *testing.T, db *testdb.Target, sqlType string, first func() V, edit func(*V)) {
 	t.Run(fmt.Sprintf("%T in %s", *new(V), sqlType), func(t *testing.T) {
 		table := things
@@ -37,7 +37,7 @@ func roundTrip[V any](t *testing.T, db *testdb.Target, sqlType string, first fun
 		check := func(what string, row thing[V], want V, version int32) {
 			stored, err := store.Get(ctx, db.DB, 1)
 			must(t, err)
-			for _, got := range []thing[V]{row, stored} {
+			for _, got := range append(lockedEachWay(t, db, store, 1), row, stored) {
 				same(t, what, show(t, got), show(t, thing[V]{1, want, version}))
 			}
 		}

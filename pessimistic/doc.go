@@ -21,6 +21,8 @@
 //
 // [Next] locks rows that no other transaction holds, and returns their keys.
 //
+// To get the rows themselves from either call, use the Lock and Next of an optimistic.Store.
+//
 // # Servers
 //
 // On SQLite a transaction locks the whole database, so transactions take turns.

@@ -40,6 +40,8 @@ func (p batchingPool) Begin(ctx context.Context, level sql.IsolationLevel) (conn
 type batchingTx struct {
 	held  *pgxpool.Conn // nil once the transaction has ended
 	begin string        // until it has been sent
+	// afterFirst, if set, ends the batch that has the BEGIN.
+	afterFirst string
 	// stillborn is set if a batch has failed before its BEGIN, so that a later statement would commit by itself.
 	stillborn bool
 }
@@ -73,6 +75,10 @@ func (t *batchingTx) RunAll(ctx context.Context, list []conn.Statement, commit b
 	}
 	for i, s := range list {
 		queue(&batch, s, &results[i])
+	}
+	if t.afterFirst != "" {
+		batch.Queue(t.afterFirst)
+		t.afterFirst = ""
 	}
 	if !commit {
 		return results, c.SendBatch(ctx, &batch).Close()

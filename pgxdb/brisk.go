@@ -57,6 +57,8 @@ func (t *briskTx) Commit(ctx context.Context) error {
 	return t.tx.Commit(ctx)
 }
 
+func (t *briskTx) AfterFirst(sql string) { t.tx.afterFirst = sql }
+
 func (t *briskTx) Sound() bool {
 	if !t.tx.open() {
 		return false

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -22,6 +23,11 @@ const (
 func (p pool) Budget() int { return 0 }
 
 func (p pool) Source() *conn.State { return p.state }
+
+// AsSource goes by the pool's address, which is all that sqldb knows of it.
+func (p pool) AsSource() *conn.State {
+	return conn.StateOf((*byte)(reflect.ValueOf(p.pool).UnsafePointer()))
+}
 
 // Dedicate dials beside the pool, so that a session neither waits for a busy pool nor takes
 // one of its connections. The pool's hooks see the session as a connection that

@@ -69,9 +69,18 @@ func Wrap(q Querier) *rowlatch.DB {
 // Unwrap returns the pool, connection or pgx.Tx that db runs on, or nil if db
 // did not come from this package. Leave the end of a transaction to whoever
 // began it.
+//
+// If rowlatch began the transaction, it sees a deadlock or a serialization failure
+// in your SQL, and runs your function again whichever error that returns.
 func Unwrap(db *rowlatch.DB) Querier {
-	if d, ok := (*conn.Handle)(db).Driver().(interface{ querier() Querier }); ok {
-		return d.querier()
+	h := (*conn.Handle)(db)
+	d, ok := h.Driver().(interface{ querier() Querier })
+	if !ok {
+		return nil
 	}
-	return nil
+	q := d.querier()
+	if tx, ok := q.(pgx.Tx); ok && h.Tx().Owned() {
+		return watchedTx{tx, h.Tx()}
+	}
+	return q
 }

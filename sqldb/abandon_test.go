@@ -122,6 +122,24 @@ var ways = map[string]func(ctx context.Context, pool *sql.DB, d rowlatch.Dialect
 			return err
 		})
 	},
+	"ORM's statement in InTx": func(ctx context.Context, pool *sql.DB, d rowlatch.Dialect) error {
+		db := sqldb.Wrap(pool, d)
+		orm := sqldb.OpenDB(db)
+		defer orm.Close()
+		return rowlatch.InTx(ctx, db, func(ctx context.Context, _ *rowlatch.DB) error {
+			return inTx(ctx, orm, func(tx *sql.Tx) error {
+				_, err := tx.ExecContext(ctx, rawIncrement)
+				return err
+			})
+		})
+	},
+	"ORM's transaction on OpenDB": func(ctx context.Context, pool *sql.DB, d rowlatch.Dialect) error {
+		orm := sqldb.OpenDB(sqldb.Wrap(pool, d))
+		defer orm.Close()
+		return inTx(context.Background(), orm, func(tx *sql.Tx) error {
+			return both(ctx, sqldb.WrapTx(hidden{struct{ sqldb.Tx }{tx}, tx.Rollback}, d))
+		})
+	},
 }
 
 func onConn(ctx context.Context, pool *sql.DB, use func(*sql.Conn) error) error {

@@ -11,8 +11,8 @@ import (
 )
 
 // database/sql does not say which connection or pool a transaction is on, and cannot dial
-// beside a full pool. Without both, an abandoned MySQL statement cannot be stopped. So this
-// file reads a few of its private fields. Each is checked by name and type.
+// beside a full pool. Without both, an abandoned MySQL statement cannot be stopped. Nor can its
+// rows be wrapped, to see their errors. So this file reads a few of its private fields. Each is checked by name and type.
 // If a release of Go changes one, results stay right, and TestInternals fails.
 
 // private returns a pointer to a field of the struct that v points to, if that pointer is a P.
@@ -102,6 +102,29 @@ func (p physical) raw() driver.Conn {
 func (p physical) used() bool {
 	used, ok := private[*bool](p.dc, "needReset")
 	return ok && *used
+}
+
+// reading follows rows without calling them, since they are the user's.
+func reading(rows *sql.Rows) conn.Reading {
+	return func() (done bool, err error) {
+		v := reflect.ValueOf(rows)
+		closing, _ := private[*sync.RWMutex](v, "closemu")
+		closed, _ := private[*bool](v, "closed")
+		last, _ := private[*error](v, "lasterr")
+		if closing == nil || closed == nil || last == nil || !closing.TryRLock() {
+			return false, nil
+		}
+		defer closing.RUnlock()
+		return *closed, *last
+	}
+}
+
+// rowsOf returns what row will read, or nil.
+func rowsOf(row *sql.Row) *sql.Rows {
+	if rows, ok := private[**sql.Rows](reflect.ValueOf(row), "rows"); ok {
+		return *rows
+	}
+	return nil
 }
 
 // connectorOf returns what db dials with, or nil.

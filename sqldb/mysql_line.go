@@ -58,7 +58,7 @@ func (l line) identify(ctx context.Context, q Tx) (line, error) {
 		return l, err
 	}
 	defer rows.Close()
-	l = lineAt(physicalOf(rows))
+	l = lineAt(physicalOf(rows).real())
 	if _, err := conn.Drain(rows, conn.Into(&who.id, &who.server, &who.autocommit, &who.chains)); err != nil {
 		return l, err
 	}

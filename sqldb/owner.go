@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"regexp"
 
+	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
 )
@@ -17,7 +18,7 @@ func owner(p physical, d *dialect.Dialect) conn.Pool {
 	if db == nil {
 		return nil
 	}
-	return (*conn.Handle)(handle(newPool(db, d), d, options{noCache: true})).Pool()
+	return (*conn.Handle)(Wrap(db, rowlatch.Dialect(d.ID), NoStatementCache())).Pool()
 }
 
 // What a SQLite DSN says, as modernc.org/sqlite and mattn/go-sqlite3 spell it.

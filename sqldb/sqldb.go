@@ -4,7 +4,8 @@
 //
 // [Wrap] makes a [rowlatch.DB] from a pool, a connection or a transaction, and
 // [WrapTx] from an ORM's transaction. [Unwrap] goes the other way, so that your
-// own SQL joins a transaction begun by [rowlatch.InTx].
+// own SQL joins a transaction begun by [rowlatch.InTx]. An ORM joins such
+// transactions by being opened on [OpenDB].
 //
 // MySQL does not notice that a client has given up a statement. So when a context
 // ends, this package kills the session from one short-lived connection beside the pool.
@@ -62,11 +63,17 @@ func Wrap[T *sql.DB | *sql.Conn | *sql.Tx](db T, dialect rowlatch.Dialect, opts 
 	var driver conn.Driver
 	switch db := any(db).(type) {
 	case *sql.DB:
+		if f, ok := db.Driver().(follower); ok {
+			if pool, ok := Unwrap(f.db).(*sql.DB); ok {
+				return Wrap(pool, dialect, opts...)
+			}
+			return f.db
+		}
 		driver = newPool(db, dialects.Of(dialect))
 	case *sql.Conn:
 		driver = single{db, dialects.Of(dialect)}
 	case *sql.Tx:
-		driver = foreign{db}
+		return WrapTx(db, dialect)
 	}
 	return handle(driver, dialects.Of(dialect), o)
 }
@@ -108,6 +115,9 @@ func WrapTx(tx Tx, dialect rowlatch.Dialect) *rowlatch.DB {
 	t, ok := tx.(foreignTx)
 	if !ok {
 		return invalid("sqldb.WrapTx was given a %T, which has no Rollback and so is not a transaction (in GORM, pass tx.Statement.ConnPool)", tx)
+	}
+	if relay := (foreign{t}).physical().relay(); relay != nil {
+		return relay.transaction(dialect)
 	}
 	return handle(foreign{t}, dialects.Of(dialect), options{})
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -27,7 +28,9 @@ type ownTx struct {
 	unwatch  func() bool  // keeps the end of the caller's context from rolling back, if it is not too late
 	lone     bool         // it is on a *sql.Conn, which no pool keeps from the caller's next statement
 	standby  conn.StandbyWatch
-	on       *mysqlConn // nil on other servers
+	on       *mysqlConn  // nil on other servers
+	fragile  bool        // any error aborts it
+	doubted  atomic.Bool // a statement has failed, or the user may have sent one
 }
 
 // timed shows a driver the caller's deadline, on a context that the deadline does not end.
@@ -93,7 +96,7 @@ func beginOwn(ctx context.Context, db beginner, d *dialect.Dialect, level sql.Is
 		}
 		return nil, err
 	}
-	own := &ownTx{sqlTx: tx, sever: sever, lone: lone, on: on}
+	own := &ownTx{sqlTx: tx, sever: sever, lone: lone, on: on, fragile: d.ErrorsAbort}
 	own.rollback = sync.OnceValue(func() error { return on.end(ctx, tx.Rollback) })
 	if !interrupted {
 		return own, nil
@@ -127,6 +130,11 @@ func (t transaction) Rollback(ctx context.Context) error {
 }
 
 func (t transaction) Commit(ctx context.Context) error {
+	if t.abortedUnseen(ctx) {
+		t.unwatch()
+		_ = t.abandon(ctx) // nothing is committed, whatever becomes of this
+		return conn.NotSent(errAborted)
+	}
 	if !t.unwatch() {
 		_ = t.abandon(ctx) // nothing is committed, whatever becomes of this
 		return conn.NotSent(conn.Cancelled(ctx))
@@ -145,7 +153,7 @@ func (t transaction) Commit(ctx context.Context) error {
 	if err != nil && ctx.Err() != nil {
 		t.on.giveUpSoon(ctx)
 	}
-	if err != nil && err.Error() == "commit unexpectedly resulted in rollback" { // pgx.ErrTxCommitRollback
+	if saysAborted(err) {
 		return conn.NotSent(err)
 	}
 	return t.standby.Check(context.WithoutCancel(ctx), err) // the driver has not seen ctx end

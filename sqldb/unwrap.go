@@ -21,9 +21,7 @@ type Querier interface {
 // not come from this package, or wraps an ORM transaction that is no Querier.
 //
 // In a transaction the result watches for errors that make the server roll
-// back, so that no later statement runs outside the transaction. It does not
-// see the errors of a *sql.Stmt, or those met while reading rows: always
-// return these from the transaction's function.
+// back, so that no later statement runs outside the transaction.
 func Unwrap(db *rowlatch.DB) Querier {
 	h := (*conn.Handle)(db)
 	d, ok := h.Driver().(interface{ querier() Querier })
@@ -52,7 +50,7 @@ type watched struct {
 
 // watch runs one statement of the user's.
 func (w watched) watch(ctx context.Context, send func() error) error {
-	stops := ctx.Err() == nil && w.stopper != nil
+	stops := w.tx.Err() == nil && ctx.Err() == nil && w.stopper != nil // Err rolls back if earlier rows have cost the transaction
 	if stops {
 		if err := w.stopper.ready(ctx); err != nil {
 			w.tx.Tx().Failed(ctx, err)
@@ -73,6 +71,9 @@ func (w watched) ExecContext(ctx context.Context, query string, args ...any) (re
 		res, err = w.Querier.ExecContext(ctx, query, args...)
 		return err
 	})
+	if err == nil {
+		err = w.tx.UserRan(ctx, query)
+	}
 	return res, err
 }
 
@@ -82,7 +83,14 @@ func (w watched) QueryContext(ctx context.Context, query string, args ...any) (r
 		querying(w.Querier, func() { rows, err = w.Querier.QueryContext(ctx, query, args...) }) //nolint:rowserrcheck,sqlclosecheck // the caller's
 		return err
 	})
+	w.follow(rows)
 	return rows, err
+}
+
+func (w watched) follow(rows *sql.Rows) {
+	if rows != nil {
+		w.tx.Tx().Follow(reading(rows))
+	}
 }
 
 func (w watched) QueryRowContext(ctx context.Context, query string, args ...any) (row *sql.Row) {
@@ -94,6 +102,7 @@ func (w watched) QueryRowContext(ctx context.Context, query string, args ...any)
 	if row == nil {
 		return w.Querier.QueryRowContext(ctx, "SELECT ?", failure{err})
 	}
+	w.follow(rowsOf(row)) //nolint:rowserrcheck // the caller's
 	return row
 }
 
@@ -103,5 +112,8 @@ func (w watched) PrepareContext(ctx context.Context, query string) (s *sql.Stmt,
 		s, err = w.Querier.PrepareContext(ctx, query) //nolint:sqlclosecheck // the caller closes it
 		return err
 	})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return w.watchStmt(s) //nolint:sqlclosecheck // the caller closes it
 }

@@ -3,7 +3,6 @@ package statemachine
 import (
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"math/bits"
 	"slices"
 
@@ -19,7 +18,7 @@ import (
 )
 
 // batch is how many rows one statement updates or records.
-const batch = 500
+const batch = write.KeysPerStatement
 
 // lockedRow is a row that cannot change until the transaction ends, so from is
 // the state that the update will replace. Its key is the server's: a caller may
@@ -33,9 +32,9 @@ type lockedRow struct {
 // one moves and records one row, in a transaction.
 func (mv *move[S]) one(ctx context.Context, tx *conn.Handle, update *write.Op) error {
 	row := update.Row
-	rows, err := mv.lock(ctx, tx, row)
+	rows, err := mv.lock(ctx, tx, row, nil)
 	if len(rows) > 1 && err == nil && mv.plan.Single() { // a guard tells them apart, or else the update is refused
-		rows, err = mv.lock(ctx, tx, row, mv.plan.Guards)
+		rows, err = mv.lock(ctx, tx, row, nil, mv.plan.Guards)
 	} else if len(rows) == 0 && err == nil {
 		if err := write.CheckExternal(ctx, tx, mv.plan); err != nil {
 			return err
@@ -54,8 +53,8 @@ func (mv *move[S]) one(ctx context.Context, tx *conn.Handle, update *write.Op) e
 // all moves and records the rows that pass the guards, in a transaction. It
 // updates them by key alone: a second evaluation of the guards, at a later
 // time and on newer data, could choose other rows than those recorded.
-func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
-	rows, err := mv.lock(ctx, tx, stmt.RowID{}, mv.plan.Guards)
+func (mv *move[S]) all(ctx context.Context, tx *conn.Handle, report *write.Keys) (int64, error) {
+	rows, err := mv.lock(ctx, tx, stmt.RowID{}, report, mv.plan.Guards)
 	if err != nil {
 		return 0, mv.plan.Wrap(err)
 	}
@@ -70,20 +69,20 @@ func (mv *move[S]) all(ctx context.Context, tx *conn.Handle) (int64, error) {
 		for i, row := range rows {
 			keys[i] = row.key
 		}
-		return write.UpdateEach(mv.plan, keys, func(update *write.Op) error { return mv.one(ctx, tx, update) })
+		return write.UpdateEach(mv.plan, keys, report, func(update *write.Op) error { return mv.one(ctx, tx, update) })
 	}
 	for rows := range slices.Chunk(rows, batch) {
 		if err := mv.update(ctx, tx, rows); err != nil {
-			return 0, mv.plan.Wrap(err)
+			return 0, write.Duplicate(ctx, tx, mv.plan, mv.plan.Wrap(err))
 		}
 		if err := mv.record(ctx, tx, rows); err != nil {
 			return 0, mv.plan.Wrap(err)
 		}
 	}
-	return int64(len(rows)), nil
+	return int64(len(rows)), report.Confirm(ctx, tx)
 }
 
-func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, guards ...[]*stmt.Spec) ([]lockedRow, error) {
+func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, report *write.Keys, guards ...[]*stmt.Spec) ([]lockedRow, error) {
 	p, key := mv.plan, rowkey.NewReader(mv.plan)
 	lock, err := dialect.NoLock, error(nil) // if the rows cannot be locked together, each is held later
 	if row.Values != nil || !p.Shape.Unlockable {
@@ -91,13 +90,13 @@ func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, gu
 			return nil, err
 		}
 	}
-	b := p.From(key.Columns(p.New().SQL("SELECT ")).SQL(", ").Name(mv.column))
+	b := p.From(report.Columns(key.Columns(p.New().SQL("SELECT ")).SQL(", ").Name(mv.column)))
 	q := p.OrderBy(p.Where(b, row, guards...)).SQL(p.Dialect.Locks[lock]).Query()
 	var rows []lockedRow
 	var state any
 	targets := key.Targets(&state)
 	_, err = tx.Read(ctx, q, func(r conn.Row) error {
-		if err := r.Scan(targets...); err != nil {
+		if err := report.Scan(r, targets); err != nil {
 			return err
 		}
 		// The collation may pass another spelling of a state than the graph's.
@@ -112,20 +111,14 @@ func (mv *move[S]) lock(ctx context.Context, tx *conn.Handle, row stmt.RowID, gu
 
 func (mv *move[S]) update(ctx context.Context, tx *conn.Handle, rows []lockedRow) error {
 	var keys [][]any
-	most := int64(len(rows))
-	least, to := most, text(mv.stored[mv.to])
+	least, to := len(rows), text(mv.stored[mv.to])
 	for _, row := range rows {
 		keys = append(keys, row.key)
 		if row.from == to && mv.plan.Dialect.CountsChanges {
 			least--
 		}
 	}
-	res, err := tx.Write(ctx, mv.plan.UpdateKeys(keys), nil)
-	if err == nil && (res.Rows < least || res.Rows > most) {
-		return fmt.Errorf("%d rows were locked and %d written: look for a Table.Key that is NULL or not unique, or at %s",
-			most, res.Rows, mv.plan.Shape.Culprits(shape.Update))
-	}
-	return err
+	return write.UpdateLocked(ctx, tx, mv.plan, keys, least)
 }
 
 // record dates the entries by its own statement, which follows the wait for the rows' locks.

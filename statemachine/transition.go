@@ -49,7 +49,8 @@ func (m *Machine[S]) transition(h *conn.Handle, key any, to S, clauses []rowlatc
 
 // TransitionAll moves to the state to every row that has an edge to it and
 // passes the guards, and returns how many. clauses are those of
-// [rowlatch.Table.UpdateAll]. With no condition it moves every row that can move.
+// [rowlatch.Table.UpdateAll], among them [rowlatch.ReturningKeys], which tells which
+// rows have moved. With no condition it moves every row that can move.
 //
 // Without history this is one statement. With history it locks the rows, holds
 // their keys in memory, and records each with the state that it left. Work
@@ -64,18 +65,19 @@ func (m *Machine[S]) TransitionAll(ctx context.Context, db *rowlatch.DB, to S, c
 		return 0, mv.plan.Wrap(fmt.Errorf("TransitionAll: no allowed edge leads to %s", show(to)))
 	}
 	const name = "statemachine.transition_all"
-	if op := write.UpdateAll(mv.plan); !m.history || op.Err != nil {
-		err := op.Do(ctx, h, name)
-		return op.Rows, err
+	op := write.UpdateAll(mv.plan)
+	if !m.history || op.Err != nil {
+		return op.Count(ctx, h, name)
 	}
 	var n int64
 	err = mv.together(ctx, h, name, func(ctx context.Context, tx *conn.Handle) (err error) {
-		n, err = mv.all(ctx, tx)
+		n, err = mv.all(ctx, tx, op.Keys)
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
+	op.Keys.Deliver()
 	return n, nil
 }
 
@@ -119,7 +121,8 @@ func (mv *move[S]) together(ctx context.Context, h *conn.Handle, name string, fn
 			if err := write.Undoable(mv.plan); err != nil {
 				return err
 			}
-			return h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Count: &out}, fn)
+			err := h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Count: &out, Yields: true}, fn)
+			return write.AtCommit(ctx, h, err, write.Idle(mv.plan, stmt.RowID{}))
 		})
 	})
 }

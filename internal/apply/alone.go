@@ -20,7 +20,7 @@ func (l List) alone(ctx context.Context, h *conn.Handle, out *conn.Outcome) erro
 	if h.InTx() && h.Err() == nil && outdated(err) { // the savepoint has saved the transaction
 		return l.attempt(ctx, h, out, false)
 	}
-	return err
+	return write.AtCommit(ctx, h, err, l...)
 }
 
 // outdated reports whether err is one that a newer description of a table may do away with.
@@ -70,18 +70,21 @@ func (l List) attempt(ctx context.Context, h *conn.Handle, out *conn.Outcome, un
 		case err == nil:
 			return write.AbortAfter(ctx, h, c.deliver())
 		case confirm || !errors.Is(err, catalog.ErrMoved) || errs.Has[failure](err):
-			return l.resolved(err)
+			return l.resolved(ctx, h, err)
 		}
 	}
 }
 
-// resolved makes the error of a guard that the book has found to fail.
-func (l List) resolved(err error) error {
-	f, _ := errors.AsType[failure](err)
+// resolved makes the error of a guard that the book has found to fail, or of a duplicate that a group has met.
+func (l List) resolved(ctx context.Context, h *conn.Handle, err error) error {
+	f, ok := errors.AsType[failure](err)
+	if !ok {
+		return err
+	}
 	if late, ok := errors.AsType[*stmt.Late](f.err); ok {
 		return failure{f.at, late.Resolve(l[f.at].Row)}
 	}
-	return err
+	return failure{f.at, write.Settle(ctx, h, f.err)}
 }
 
 // transact plays rounds of c alone, until one succeeds or its failure is c's own.
@@ -100,9 +103,11 @@ func (c *call) transact(ctx context.Context, h *conn.Handle, out *conn.Outcome, 
 	if pool, ok := h.Driver().(conn.Pipeliner); ok && !pool.Pipelines() { // a tracer is to see each statement
 		m.hoping, begin = false, conn.Privately
 	}
+	opts := TxOptions(h, 0, out)
+	opts.Yields = true
 	for {
 		r, locked := &round{manner: m}, false
-		err := begin(ctx, h, TxOptions(h, 0, out), func(ctx context.Context, tx *conn.Handle) error {
+		err := begin(ctx, h, opts, func(ctx context.Context, tx *conn.Handle) error {
 			r, locked = &round{manner: m, tx: tx, owned: !h.InTx()}, !locking
 			if r.enter(c); locking {
 				if err := r.lockInOrder(ctx, c); err != nil {

@@ -33,7 +33,7 @@ func Play(ctx context.Context, h *conn.Handle, lists ...List) []Played {
 			case errors.Is(err, errAgain), errors.Is(err, errStalled):
 				continue
 			case err == nil:
-				if results[i] = (Played{Err: listed(lists[i].resolved(m.Value.verdict), 0)}); results[i].Err == nil {
+				if results[i] = (Played{Err: listed(lists[i].resolved(ctx, h, m.Value.verdict), 0)}); results[i].Err == nil {
 					results[i].Err = m.Value.deliver()
 				}
 			}

@@ -89,6 +89,7 @@ func (l List) Announce(ctx context.Context, h *conn.Handle) (err error) {
 // if they cannot be grouped, or if key is a duplicate.
 func (l List) Keyed(ctx context.Context, h *conn.Handle, key *write.Op, out *conn.Outcome, alone func() error) error {
 	ran := false
+	key.Unnamed = true
 	once := func() error { ran = true; return alone() }
 	err := share(ctx, h, request{ops: slices.Concat(List{key}, l), keyed: true}, out, once)
 	if ran {

@@ -80,7 +80,7 @@ func share(ctx context.Context, h *conn.Handle, req request, out *conn.Outcome, 
 		switch {
 		case err == nil:
 			if out.Group = c.company; c.verdict != nil {
-				return req.ops.resolved(c.verdict)
+				return req.ops.resolved(ctx, h, c.verdict)
 			}
 			return write.AbortAfter(ctx, h, c.deliver())
 		case errors.Is(err, group.ErrEjected):

@@ -95,7 +95,7 @@ var testDeferred = []conn.Statement{
 func (r *round) steps(ctx context.Context, c *call) error {
 	for i, s := range c.steps {
 		run := func() error { return s.Step(ctx, r.tx) }
-		s.Enclosed = !r.shared
+		s.Enclosed, s.Postponed = !r.shared, r.shared
 		var err error
 		switch {
 		case r.shared:

@@ -159,7 +159,7 @@ func otherCallsOnAGroupedHandleAreAsBefore(t *testing.T, s shop) {
 			if err := errOf(products.UpdateAll(ctx, db, rowlatch.Add("stock", 10), rowlatch.Equal("id", k+i))); err != nil {
 				return err
 			}
-			if err := ownSQL(ctx, db, fmt.Sprint(`UPDATE products SET stock = stock + 100 WHERE id = `, k+i)); err != nil {
+			if err := testdb.OwnSQL(ctx, db, fmt.Sprint(`UPDATE products SET stock = stock + 100 WHERE id = `, k+i)); err != nil {
 				return err
 			}
 			return rowlatch.InTx(ctx, db, func(ctx context.Context, tx *rowlatch.DB) error {

@@ -9,8 +9,6 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/optimistic"
-	"github.com/rowlatch/rowlatch/pgxdb"
-	"github.com/rowlatch/rowlatch/sqldb"
 	"github.com/rowlatch/rowlatch/statemachine"
 )
 
@@ -37,14 +35,6 @@ func insert(table rowlatch.Table, clauses ...rowlatch.Clause) call {
 
 func remove(table rowlatch.Table, key any, clauses ...rowlatch.Clause) call {
 	return func(ctx context.Context, db *rowlatch.DB) error { return table.Delete(ctx, db, key, clauses...) }
-}
-
-// ownSQL runs a statement as a user would, through Unwrap.
-func ownSQL(ctx context.Context, db *rowlatch.DB, query string) error {
-	if q := pgxdb.Unwrap(db); q != nil {
-		return errOf(q.Exec(ctx, query))
-	}
-	return errOf(sqldb.Unwrap(db).ExecContext(ctx, query))
 }
 
 // times returns what each makes of the numbers below n.

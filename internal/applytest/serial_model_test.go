@@ -191,9 +191,6 @@ func (ru rules) objections(w *world, op modelOp, r modelRow) (kinds []string) {
 	for key, other := range w.rows[op.table] {
 		if ru.keys && key != op.key && other.present && r.code.valid && other.code == r.code {
 			kinds = append(kinds, "exists")
-			if op.kind != insertOp { // only an insert promises ErrExists
-				kinds = append(kinds, "rejected")
-			}
 		}
 	}
 	orphan := r.parent.valid && !w.rows[parents][r.parent.n].present

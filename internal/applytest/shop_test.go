@@ -31,7 +31,7 @@ var shopTables = []string{
 	`CREATE TABLE orders (id BIGINT PRIMARY KEY, sku BIGINT NOT NULL, note {blob})`,
 	`CREATE TABLE uses (promo VARCHAR(20), buyer BIGINT, n BIGINT NOT NULL, credit BIGINT NOT NULL DEFAULT 10, spent BIGINT, first_used {timestamp}, PRIMARY KEY (promo, buyer))`,
 	`CREATE TABLE coupons (id BIGINT PRIMARY KEY, status VARCHAR(10) NOT NULL, used_by BIGINT)`,
-	`CREATE TABLE wallets (id BIGINT PRIMARY KEY, balance BIGINT NOT NULL CHECK (balance >= 0), code BIGINT UNIQUE)`,
+	`CREATE TABLE wallets (id BIGINT PRIMARY KEY, balance BIGINT NOT NULL CHECK (balance >= 0), code BIGINT UNIQUE, version BIGINT)`,
 	`CREATE TABLE payments (id {autokey}, wallet BIGINT NOT NULL, FOREIGN KEY (wallet) REFERENCES wallets (id))`,
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/pgxdb"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
@@ -46,7 +47,7 @@ func runWrapped(ctx context.Context, s shop, c call) error {
 	if err != nil {
 		return err
 	}
-	if err := ownSQL(ctx, tx, `SELECT COUNT(*) FROM coupons WHERE id = 0`); err != nil {
+	if err := testdb.OwnSQL(ctx, tx, `SELECT COUNT(*) FROM coupons WHERE id = 0`); err != nil {
 		return errors.Join(err, end(false))
 	}
 	return orBroken(c(ctx, tx), end(true))

@@ -5,6 +5,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -67,8 +68,10 @@ const maxViews = 8
 // underlie gives view what it gets from a table that it reads. source returns the column of
 // base that a column of the view shows as it is, or nil.
 func underlie(view, base *shape.Table, source func(*shape.Column) *shape.Column) {
+	shown := map[string]string{}
 	for _, c := range view.Columns {
 		if s := source(c); s != nil {
+			shown[s.Name] = cmp.Or(shown[s.Name], c.Name)
 			c.Generated, c.Touched, c.Nullable, c.MaybeSerial = s.Generated, s.Touched, s.Nullable, s.MaybeSerial
 			if !c.HasDefault || !c.Dialect.TypedArgs { // a PostgreSQL view can have defaults of its own
 				c.HasDefault, c.Default, c.Serial, c.Fresh, c.Clocked = s.HasDefault, s.Default, s.Serial, s.Fresh, s.Clocked
@@ -80,7 +83,10 @@ func underlie(view, base *shape.Table, source func(*shape.Column) *shape.Column)
 		view.Triggers = append(view.Triggers, g)
 	}
 	for _, x := range base.Indexes {
-		view.Indexes = append(view.Indexes, shape.Index{Name: x.Name, Table: x.Table, Partial: true, Deferred: x.Deferred})
+		view.Indexes = append(view.Indexes, shape.Index{Name: x.Name, Partial: true, Deferred: x.Deferred})
+	}
+	for _, b := range base.Bases {
+		view.Bases = append(view.Bases, b.Under(shown))
 	}
 	view.Policies = append(view.Policies, base.Policies...)
 	view.RowSecurity = view.RowSecurity || base.RowSecurity

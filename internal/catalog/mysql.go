@@ -29,9 +29,10 @@ func locateMySQL(ctx context.Context, h *conn.Handle, n name) (place, error) {
 		identity = "''"
 	}
 	var s mysqlSession
-	var id, account, version, binlog string
-	q := stmt.Text("SELECT COALESCE(HEX(" + identity + "), ''), COALESCE(DATABASE(), ''), @@sql_mode, CURRENT_USER(), VERSION(), IF(@@log_bin, @@binlog_format, 'OFF')")
-	if _, err := h.Read(ctx, q, conn.Into(&id, &s.database, &s.mode, &account, &version, &binlog)); err != nil {
+	var id, account, version, binlog, notes string
+	q := stmt.Text("SELECT COALESCE(HEX(" + identity + "), ''), COALESCE(DATABASE(), ''), @@sql_mode, CURRENT_USER(), VERSION(), " +
+		"IF(@@log_bin, @@binlog_format, 'OFF'), IF(@@sql_notes, 'ON', 'OFF')")
+	if _, err := h.Read(ctx, q, conn.Into(&id, &s.database, &s.mode, &account, &version, &binlog, &notes)); err != nil {
 		return place{}, err
 	}
 	if s.database, s.mariaDB = cmp.Or(n.schema, s.database), strings.Contains(version, "MariaDB"); s.database == "" {
@@ -45,12 +46,15 @@ func locateMySQL(ctx context.Context, h *conn.Handle, n name) (place, error) {
 	case id != "":
 		pin.Test = "HEX(" + identity + ") = '" + id + "'"
 	}
-	return place{strings.Join([]string{id, s.mode, account, binlog}, " "), account, func(ctx context.Context, h *conn.Handle, early func() error) (*shape.Table, error) {
+	return place{strings.Join([]string{id, s.mode, account, binlog, notes}, " "), account, func(ctx context.Context, h *conn.Handle, early func() error) (*shape.Table, error) {
 		s := s
 		s.early = early
 		t, err := s.describe(ctx, h, s.database, n.table, 0)
 		if err == nil {
-			t.Pin, t.KeepsZero = pin, strings.Contains(s.mode, "NO_AUTO_VALUE_ON_ZERO")
+			t.Pin, t.Traces, t.KeepsZero = pin, s.mariaDB, strings.Contains(s.mode, "NO_AUTO_VALUE_ON_ZERO")
+			if t.Traces && notes == "OFF" && (len(t.Triggers) > 0 || t.Unseen != 0) {
+				t.Pin.Prefix = setting(t.Pin.Prefix, withNotes)
+			}
 		}
 		return t, err
 	}}, nil
@@ -64,9 +68,18 @@ func (s mysqlSession) strictness() shape.Pin {
 	case strings.Contains(s.mode, "STRICT_"):
 		return shape.Pin{Strict: "INSTR(@@sql_mode, 'STRICT_') > 0"}
 	case s.mariaDB:
-		return shape.Pin{Prefix: "/*M! SET STATEMENT sql_mode = " + strict + " FOR */ "} // which is a comment to MySQL
+		return shape.Pin{Prefix: setting("", "sql_mode = "+strict)}
 	}
 	return shape.Pin{Hint: "/*+ SET_VAR(sql_mode = " + strict + ") */ "}
+}
+
+// setting returns a [shape.Pin.Prefix] with one more setting for MariaDB. It is a comment to MySQL.
+func setting(prefix, assignment string) string {
+	const start = "/*M! SET STATEMENT "
+	if rest, found := strings.CutPrefix(prefix, start); found {
+		return start + assignment + ", " + rest
+	}
+	return start + assignment + " FOR */ "
 }
 
 func (s mysqlSession) describe(ctx context.Context, h *conn.Handle, database, table string, depth int) (*shape.Table, error) {
@@ -78,7 +91,7 @@ func (s mysqlSession) describe(ctx context.Context, h *conn.Handle, database, ta
 	// goes on to wait for a lock would then not see what the lock's holder has written.
 	if tx := h.Tx(); tx != nil && depth == 0 && !s.mariaDB && tx.Level() != sql.LevelReadCommitted {
 		if t := describeQuietly(ctx, h, database, table); t != nil {
-			if t.Unseen = shape.NoGrant; sees {
+			if t.Bases, t.Unseen = mysqlBase(database, table, t.Indexes), shape.NoGrant; sees {
 				t.Unseen = shape.Unread
 			}
 			return t, nil
@@ -105,6 +118,7 @@ func (s mysqlSession) describe(ctx context.Context, h *conn.Handle, database, ta
 	if err := readIndexes(ctx, h, t, database, table, kind == "SYSTEM VERSIONED"); err != nil {
 		return nil, err
 	}
+	t.Bases = mysqlBase(database, table, t.Indexes)
 	if kind == "SYSTEM VERSIONED" && t.Column("row_start") == nil {
 		for _, name := range []string{"row_start", "row_end"} {
 			t.System = append(t.System, mysqlColumn{name: name, kind: "timestamp(6)", extra: "stored generated"}.column(t.Dialect))
@@ -153,7 +167,7 @@ func readIndexes(ctx context.Context, h *conn.Handle, t *shape.Table, database, 
 		var prefix bool
 		err := r.Scan(&index, &column, &prefix)
 		if n := len(t.Indexes); n == 0 || t.Indexes[n-1].Name != index {
-			t.Indexes = append(t.Indexes, shape.Index{Name: index, Table: table})
+			t.Indexes = append(t.Indexes, shape.Index{Name: index})
 		}
 		// Every unique index of a system-versioned table has the end of the row's life, which is the same in all current rows.
 		x, c := &t.Indexes[len(t.Indexes)-1], t.Column(column)

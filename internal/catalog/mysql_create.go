@@ -17,7 +17,7 @@ import (
 // on single columns, and in ANSI mode.
 func describeQuietly(ctx context.Context, h *conn.Handle, database, table string) *shape.Table {
 	definition := showCreate(ctx, h, database, table)
-	t := parseTable(h.Dialect(), table, definition)
+	t := parseTable(h.Dialect(), definition)
 	if t != nil {
 		t.Constraints = parseConstraints(t, definition)
 	}
@@ -80,7 +80,7 @@ func unquoted(word string) string {
 	return word
 }
 
-func parseTable(d *dialect.Dialect, table, definition string) *shape.Table {
+func parseTable(d *dialect.Dialect, definition string) *shape.Table {
 	all := words(definition)
 	body := slices.IndexFunc(all, isList)
 	options := tableOptions.FindStringSubmatch(strings.Join(all[body+1:], " "))
@@ -90,10 +90,8 @@ func parseTable(d *dialect.Dialect, table, definition string) *shape.Table {
 	t := &shape.Table{Dialect: d, Engine: withoutTransactions(options[1])}
 	for _, item := range items(all[body]) {
 		switch item[0] {
-		case "PRIMARY":
-			t.Indexes = append(t.Indexes, parseIndex("PRIMARY", table, item))
-		case "UNIQUE":
-			t.Indexes = append(t.Indexes, parseIndex(unquoted(item[2]), table, item))
+		case "PRIMARY", "UNIQUE":
+			t.Indexes = append(t.Indexes, parseIndex(item))
 		case "KEY", "FULLTEXT", "SPATIAL", "CONSTRAINT":
 		default:
 			t.Columns = append(t.Columns, parseColumn(item, options[2]).column(d))
@@ -103,8 +101,19 @@ func parseTable(d *dialect.Dialect, table, definition string) *shape.Table {
 	return t
 }
 
-func parseIndex(name, table string, item []string) shape.Index {
-	x := shape.Index{Name: name, Table: table}
+// uniqueName returns the name of the unique key that an item of a table's definition is, if it is one.
+func uniqueName(item []string) string {
+	switch item[0] {
+	case "PRIMARY":
+		return "PRIMARY"
+	case "UNIQUE":
+		return unquoted(item[2])
+	}
+	return ""
+}
+
+func parseIndex(item []string) shape.Index {
+	x := shape.Index{Name: uniqueName(item)}
 	for _, part := range items(item[slices.IndexFunc(item, isList)]) {
 		column := unquoted(part[0])
 		if isList(part[0]) {

@@ -76,6 +76,7 @@ type postgresTable struct {
 	Policies                                []string
 	Columns                                 []postgresColumn
 	Indexes                                 []shape.Index
+	Bases                                   postgresBases
 	Constraints                             postgresConstraints
 	Triggers                                []struct {
 		Name, Source string
@@ -121,6 +122,7 @@ const postgresQuery = `SELECT json_build_object(
 				FROM generate_subscripts(i.indcollation, 1) n LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[n]) END,
 			'Partial', i.indrelid <> c.oid OR NOT i.indisvalid OR NOT i.indisunique OR i.indpred IS NOT NULL)
 		FROM pg_index i WHERE i.indrelid = ANY (family) AND (i.indisunique OR i.indisexclusion) ORDER BY i.indexrelid),
+	'Bases', ` + postgresBasesSQL + `,
 	'Constraints', ` + postgresConstraintsSQL + `,
 	'Triggers', ARRAY(SELECT json_build_object('Name', g.tgname, 'Own', g.tgrelid = c.oid, 'Type', g.tgtype, 'Enabled', g.tgenabled <> 'D',
 			'Source', CASE WHEN g.tgrelid = c.oid THEN (SELECT p.prosrc FROM pg_proc p WHERE p.oid = g.tgfoid) END)
@@ -170,7 +172,11 @@ const (
 func (found *postgresTable) table(d *dialect.Dialect, zone *time.Location) *shape.Table {
 	t := &shape.Table{
 		Dialect: d, Schema: found.Schema, Indexes: found.Indexes, View: found.Kind == "v", Inherited: found.Inherited,
-		RowSecurity: found.Secured, Policies: found.Policies, Namesakes: found.Namesakes,
+		RowSecurity: found.Secured, Policies: found.Policies, Namesakes: found.Namesakes, Partitioned: found.Kind == "p",
+	}
+	if !t.View {
+		t.Bases = found.Bases.bases()
+		found.Bases.pin(t)
 	}
 	if found.Kind == "f" {
 		t.Unseen = shape.Beneath

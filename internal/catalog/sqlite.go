@@ -55,7 +55,8 @@ var (
 
 func (s sqliteTable) describe(ctx context.Context, h *conn.Handle) (*shape.Table, error) {
 	t := &shape.Table{Dialect: s.dialect, View: s.kind == "view", NoReturning: s.kind != "table"}
-	var own string // the table's definition alone
+	definitions := map[string]string{} // of its indexes
+	var own string                     // the table's definition alone
 	q := stmt.Text("SELECT type, name, COALESCE(sql, '') FROM "+s.objects()+" WHERE tbl_name = ?1 COLLATE NOCASE"+
 		" UNION SELECT type, name, sql FROM sqlite_temp_master WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE", s.table)
 	_, err := h.Read(ctx, q, func(r conn.Row) error {
@@ -66,6 +67,7 @@ func (s sqliteTable) describe(ctx context.Context, h *conn.Handle) (*shape.Table
 			if kind != "index" {
 				own = g.Source
 			}
+			definitions[g.Name] = g.Source
 			return err
 		}
 		if m := triggerEvent.FindStringSubmatch(inert.ReplaceAllString(g.Source, " ")); m != nil {
@@ -87,7 +89,7 @@ func (s sqliteTable) describe(ctx context.Context, h *conn.Handle) (*shape.Table
 		t.Deferral = shape.Untestable
 	}
 	if ownConflicts.MatchString(own) {
-		t.Pin.Hint = "OR ABORT "
+		t.Pin.Hint = s.dialect.Abort
 	}
 	key, err := s.readColumns(ctx, h, t, own)
 	if err != nil {
@@ -104,8 +106,9 @@ func (s sqliteTable) describe(ctx context.Context, h *conn.Handle) (*shape.Table
 	}
 	if len(key) == 1 && !indexed && s.kind == "table" { // it is the rowid, which comes back after a delete unless it is AUTOINCREMENT
 		key[0].Serial, key[0].HasDefault, key[0].Nullable, key[0].Fresh = true, true, false, autoincrement.MatchString(own)
-		t.Indexes = slices.Insert(t.Indexes, 0, shape.Index{Table: s.table, Columns: []string{key[0].Name}})
+		t.Indexes = slices.Insert(t.Indexes, 0, shape.Index{Columns: []string{key[0].Name}})
 	}
+	t.Bases = []shape.Base{s.base(t, definitions)}
 	return t, err
 }
 
@@ -142,7 +145,7 @@ func (s sqliteTable) readIndexes(ctx context.Context, h *conn.Handle, t *shape.T
 	q := stmt.Text(`SELECT l.name, l.origin, l.partial, COALESCE(i.name, ''), i.coll FROM pragma_index_list(?1, ?2) l, pragma_index_xinfo(l.name, ?2) i
 		WHERE l."unique" AND i.key ORDER BY l.name, i.seqno`, s.table, s.schema)
 	_, err = h.Read(ctx, q, func(r conn.Row) error {
-		x := shape.Index{Table: s.table}
+		var x shape.Index
 		var origin, column, collation string
 		err := r.Scan(&x.Name, &origin, &x.Partial, &column, &collation)
 		if n := len(t.Indexes); n == 0 || t.Indexes[n-1].Name != x.Name {

@@ -20,18 +20,13 @@ type BatchingPool interface {
 	Batching() Beginner
 }
 
-// InBatches is [Privately] with a transaction that is a [Batcher], if the pool has those.
+// InBatches runs a function that runs none of a user's SQL, in a transaction that is a [Batcher] if the pool has those.
 func InBatches(ctx context.Context, h *Handle, opts TxOptions, fn TxFunc) error {
 	pool, ok := h.driver.(BatchingPool)
 	if !ok || h.hook != nil {
-		return Privately(ctx, h, opts, fn)
+		return h.prepared().Transact(ctx, opts, fn)
 	}
-	seat, err := h.sit(ctx, passer, nil)
-	if err != nil {
-		return err
-	}
-	defer seat.leave()
-	return h.on(pool.Batching(), nil).Transact(ctx, opts, fn)
+	return h.inLine(ctx, opts, func(opts TxOptions) error { return h.on(pool.Batching(), nil).Transact(ctx, opts, fn) })
 }
 
 // Batches reports whether [InBatches] on h, or [Handle.RunAll] in the transaction h, saves round trips.

@@ -14,6 +14,8 @@ type BriskPool interface {
 // BriskTx is a [Tx] whose COMMIT can travel with a statement. It is no [Batcher], since
 // those who find one take the transaction to be theirs alone.
 type BriskTx interface {
+	// AfterFirst has sql travel behind the first statement, which is yet to be sent.
+	AfterFirst(sql string)
 	// Sound reports false if the user's SQL is known to have ended or spoilt the transaction.
 	Sound() bool
 	// CommitAfter is Commit, unless last fails.

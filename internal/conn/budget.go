@@ -18,12 +18,26 @@ import (
 // So whatever can wait in the server takes a seat: a write outside a transaction, a transaction
 // and a holder. While there is a holder, the seats and the connections that lockers have borrowed
 // come to one less than the pool. The holders of other processes are then sure to finish too.
-// Reads take no seat, and calls from within a user's function never wait for one.
+// Reads and rate limits take no seat, and calls from within a user's function never wait for one.
 
 // Sized is a [Pool] whose size is not its [Pool.Budget].
 type Sized interface {
 	// Size returns the most connections that the pool has at once, or 0 if it has no limit.
 	Size() int
+}
+
+// Underlying is a [Pool] that pools of another adapter can lie on.
+type Underlying interface {
+	// AsSource returns their [Pool.Source].
+	AsSource() *State
+}
+
+// budgetOf returns the one budget of p and of all the pools that have its connections.
+func budgetOf(p Pool) *budget {
+	if u, ok := p.(Underlying); ok {
+		return Part[budget](u.AsSource())
+	}
+	return Part[budget](p.Source())
 }
 
 func sizeOf(p Pool) int {
@@ -35,12 +49,14 @@ func sizeOf(p Pool) int {
 
 // standstill is how long nobody may have got a seat before the last connection is let go too.
 // The holders may be waiting for a goroutine of their own that is in the line, or just be slow.
-// It does not go to a write that is known to wait for a holder's row.
+// It does not go to a write that is known to wait for a holder's row, and any other gives it back if it has to wait.
+// Nor does it go to a holder while a write is under way, which may come to wait for that holder.
 const standstill = time.Second
 
-// budget shares out the connections of one pool. With no holder, a seat costs two atomic additions.
+// budget shares out the connections of one pool. With no holder, a seat costs only atomic additions.
 type budget struct {
 	seats    atomic.Int64
+	passers  atomic.Int64 // the seats that have that role
 	watchers atomic.Int64 // holders, and callers in line
 	borrowed atomic.Int64 // changed under mu
 	// stuck counts the calls from within a user's function that have lasted for a standstill.
@@ -57,13 +73,16 @@ type budget struct {
 type role uint8
 
 const (
-	passer role = iota // it runs no function that may need the pool, or else the user has asked for its connection
+	writer role = iota // one statement
+	passer             // it runs no function that may need the pool, or else the user has asked for its connection
 	holder
+	bystander // like a read, it takes no seat
 )
 
 type seeker struct {
 	role   role
 	row    string // that it writes, if it is known
+	last   bool   // it has been given the last connection
 	seated chan struct{}
 }
 
@@ -71,6 +90,7 @@ type seeker struct {
 type seat struct {
 	budget *budget
 	role   role
+	last   bool
 	nested *time.Timer
 	rows   []string // that a holder has locked; guarded by the budget's mu
 }
@@ -83,14 +103,15 @@ func (h *Handle) sit(ctx context.Context, r role, row *stmt.RowID) (seat, error)
 // sitOr is sit with the function of [TxOptions.Queued].
 func (h *Handle) sitOr(ctx context.Context, r role, row *stmt.RowID, queued func() error) (seat, error) {
 	pool := h.Pool()
-	if pool == nil {
+	if pool == nil || r == bystander {
 		return seat{}, nil
 	}
 	b := h.budget
-	if r == passer {
+	if r != holder {
 		// A holder announces itself and then counts the seats, so one of the two sees the other.
 		if b.seats.Add(1); b.watchers.Load() == 0 {
-			return seat{budget: b}, nil
+			b.count(r, 1)
+			return seat{budget: b, role: r}, nil
 		}
 		b.seats.Add(-1)
 	}
@@ -111,6 +132,8 @@ func (b *budget) await(ctx context.Context, pool Pool, r role, row *stmt.RowID, 
 	if nested {
 		b.admit(me)
 		s.nested = time.AfterFunc(standstill, func() { b.stuck.Add(1) })
+	} else if me.last = ctx.Value(aheadKey{}) != nil; me.last {
+		b.admit(me)
 	} else {
 		place = b.line.PushBack(me)
 	}
@@ -120,6 +143,7 @@ func (b *budget) await(ctx context.Context, pool Pool, r role, row *stmt.RowID, 
 	for {
 		select {
 		case <-me.seated:
+			s.last = me.last
 			return s, nil
 		default:
 		}
@@ -173,9 +197,15 @@ func (b *budget) withdraw(s *seeker, place *list.Element) bool {
 	return true
 }
 
+func (b *budget) count(r role, n int64) {
+	if r == passer {
+		b.passers.Add(n)
+	}
+}
+
 func (b *budget) admit(s *seeker) {
 	b.seats.Add(1)
-	if s.role == holder {
+	if b.count(s.role, 1); s.role == holder {
 		b.holders++
 	} else {
 		b.watchers.Add(-1)
@@ -198,9 +228,11 @@ func (b *budget) advance() {
 			b.moved = time.Now()
 		case free < 0 || time.Since(b.moved) < standstill:
 			return
-		case s.role == holder && b.holders > 0, b.locked[s.row] > 0:
+		case s.role == holder && b.seats.Load() > b.passers.Load(), b.locked[s.row] > 0:
 			place = next // it would keep the last connection from the others
 			continue
+		default:
+			s.last = true
 		}
 		b.line.Remove(place)
 		b.admit(s)
@@ -236,6 +268,7 @@ func (s *seat) leave() {
 	if s.nested != nil {
 		s.nested.Stop()
 	}
+	b.count(s.role, -1)
 	if b.seats.Add(-1); b.watchers.Load() == 0 {
 		return
 	}
@@ -257,7 +290,7 @@ func (s *seat) leave() {
 // It reports false if that is the one which is being left for holders, or one of the two that a
 // later holder and its function will need, and counts it all the same.
 func Borrow(pool Pool) (giveBack func(), ok bool) {
-	b, size := Part[budget](pool.Source()), sizeOf(pool)
+	b, size := budgetOf(pool), sizeOf(pool)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.size = size

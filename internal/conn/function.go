@@ -23,7 +23,7 @@ var holdingPC = func() (pc [1]uintptr) {
 }()[0]
 
 func inFunction(ctx context.Context) bool {
-	if ctx.Value(functionKey{}) != nil {
+	if in := innermost(ctx); in.running() && in.tx.tx.owned || ctx.Value(functionKey{}) != nil {
 		return true
 	}
 	var stack [64]uintptr

@@ -42,7 +42,7 @@ func New(driver Driver, d *dialect.Dialect) *Handle {
 	h := &Handle{driver: driver, dialect: d, err: d.Check()}
 	switch driver := driver.(type) {
 	case Pool:
-		h.budget = Part[budget](driver.Source())
+		h.budget = budgetOf(driver)
 	case Beginner:
 		h.busy = new(atomic.Bool)
 	case Tx:
@@ -145,7 +145,7 @@ func (h *Handle) Read(ctx context.Context, q stmt.Query, each func(Row) error) (
 // an error from each, since the write commits all the same.
 func (h *Handle) Write(ctx context.Context, q stmt.Query, each func(Row) error) (Result, error) {
 	res, err := h.run(ctx, StepWrite, Statement{Query: q, Each: each, Stores: true})
-	if err != nil && h.tx == nil && (unanswered(err) || cancelledLate(ctx, err)) {
+	if err != nil && h.tx == nil && !errs.IsUnknown(err) && (unanswered(err) || cancelledLate(ctx, err)) {
 		err = errs.Unknown(err)
 	}
 	return res, err
@@ -169,11 +169,17 @@ func (h *Handle) run(ctx context.Context, step Step, s Statement) (res Result, e
 		return Result{}, NotSent(err)
 	}
 	if step == StepWrite {
-		seat, err := h.sit(ctx, passer, s.Row)
+		seat, err := h.sit(ctx, writer, s.Row)
 		if err != nil {
 			return Result{}, NotSent(err)
 		}
+		if h.yields(seat) {
+			return h.writeYielding(ctx, seat, s)
+		}
 		defer seat.leave()
+		if h.tx != nil {
+			h.tx.NoteWrite()
+		}
 		if h.holder != nil && s.Row != nil {
 			h.holder.locks(s.Row)
 		}

@@ -56,6 +56,8 @@ func (h *Handle) Report(ctx context.Context, op Operation, out *Outcome, fn func
 	ctx, end := Start(ctx, h, op)
 	out.Err = errs.ErrPanicked
 	defer func() { end(*out) }()
-	out.Err = fn(ctx)
+	if out.Err = fn(ctx); h != nil && h.tx != nil {
+		return h.tx.Saw(out.Err)
+	}
 	return out.Err
 }

@@ -35,7 +35,7 @@ type snapshot struct {
 	mu     sync.Mutex
 	read   bool // there may be one
 	behind bool
-	shown  map[string]bool // the rows that Store.Get has shown as they are, by rowText
+	shown  map[string]bool // the rows that a Store has shown as they are, by rowText
 
 	// These are for a transaction of ours.
 	began    time.Time
@@ -239,6 +239,9 @@ func (h *Handle) Misled() (refusal error) {
 
 // UserStatement takes note of SQL that the user is about to send, or to prepare.
 func (h *Handle) UserStatement(ctx context.Context, text string, prepare bool) {
+	if !dialect.Selects(text) {
+		h.tx.NoteWrite()
+	}
 	s := h.snapshot()
 	if s == nil || !h.tx.owned {
 		return
@@ -343,20 +346,28 @@ func (h *Handle) LockToRead(ctx context.Context, row stmt.RowID) dialect.LockMod
 		h.BeginsSnapshot()
 		return dialect.NoLock
 	}
-	text := rowText(row)
-	s.locked(func() {
-		if s.shown == nil {
-			s.shown = map[string]bool{}
-		}
-		s.shown[text] = true
-	})
+	h.ShowCurrent(row)
 	return dialect.LockShared
+}
+
+// ShowCurrent takes note that the user gets rows as they are, under a lock.
+func (h *Handle) ShowCurrent(rows ...stmt.RowID) {
+	if s := h.snapshot(); s != nil {
+		s.locked(func() {
+			if s.shown == nil {
+				s.shown = map[string]bool{}
+			}
+			for _, row := range rows {
+				s.shown[rowText(row)] = true
+			}
+		})
+	}
 }
 
 func rowText(row stmt.RowID) string { return row.Table + "\x00" + rowkey.Text(row.Values) }
 
 // SawCurrent reports whether a write to row can be taken to rest on the row as it is, whatever the
-// snapshot has, since Store.Get has shown it so.
+// snapshot has, since a Store has shown it so.
 func (h *Handle) SawCurrent(row stmt.RowID) (saw bool) {
 	if s := h.snapshot(); s != nil {
 		text := rowText(row)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
@@ -22,17 +23,27 @@ type Transaction struct {
 	level   sql.IsolationLevel
 	last    []Statement // see [Handle.RunLast]
 
+	functions atomic.Int64  // the users' that are running in it: see [Enclose]
+	ended     chan struct{} // if it is owned, closed once committed is settled
+	committed atomic.Bool
+	writes    atomic.Int64
+	reading   atomic.Pointer[Reading]
+	marked    atomic.Bool // the savepoint of [TxOptions.Marked] is yet to be used
+
 	mu    sync.Mutex
 	over  error // why no more statements run
+	lost  error // see [Transaction.Saw]
 	hooks []func()
-	state *State   // see [Transaction.State]
-	kept  []TxFunc // see [Transaction.Keep]
+	state *State       // see [Transaction.State]
+	kept  []TxFunc     // see [Transaction.Keep]
+	open  []*Savepoint // the outermost first
 }
 
 // Level returns the isolation level that t was begun with, which is the default one if that is not known.
 func (t *Transaction) Level() sql.IsolationLevel { return t.level }
 
 func (t *Transaction) err() error {
+	t.catchUp()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.over
@@ -79,6 +90,54 @@ func (t *Transaction) Failed(ctx context.Context, err error) {
 		t.Abort(ctx, err)
 	}
 }
+
+// Reading tells whether the user has finished with a query's rows, and with what error.
+type Reading func() (done bool, err error)
+
+// Follow has t take note of how r ends, before anything more is done in it. It is for
+// rows that the user reads unseen: MySQL can report a deadlock among them.
+func (t *Transaction) Follow(r Reading) { t.reading.Store(&r) }
+
+func (t *Transaction) catchUp() {
+	if r := t.reading.Load(); r != nil {
+		if done, err := (*r)(); done && t.reading.CompareAndSwap(r, nil) && dialect.CodeOf(err) != (dialect.Code{}) {
+			ctx, cancel := Cleanup(context.Background())
+			defer cancel()
+			t.Failed(ctx, err)
+		}
+	}
+}
+
+// Saw returns err, which t's function is about to get and may hide. If that is a lost
+// race, t goes on, but any error that its function returns counts as retryable.
+func (t *Transaction) Saw(err error) error {
+	if t.owned && IsRetryable(err) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.lost = err
+	}
+	return err
+}
+
+// lostRace returns the deadlock or the serialization failure that t has met, or nil.
+func (t *Transaction) lostRace() error {
+	t.catchUp()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if IsRetryable(t.over) {
+		return t.over
+	}
+	return t.lost
+}
+
+// Writes counts the statements in t that may have written, ours and the user's.
+func (t *Transaction) Writes() int64 { return t.writes.Load() }
+
+// NoteWrite adds one to that.
+func (t *Transaction) NoteWrite() { t.writes.Add(1) }
+
+// Owned reports whether t was begun by [Handle.Transact].
+func (t *Transaction) Owned() bool { return t.owned }
 
 func (t *Transaction) rolledBack(ctx context.Context, err error) bool {
 	code := dialect.CodeOf(err)

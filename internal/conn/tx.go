@@ -30,9 +30,15 @@ type TxOptions struct {
 	Holder bool
 	// Brisk asks for a [BriskTx]. The function must then send a statement of ours before it runs a user's code.
 	Brisk bool
+	// Marked says that the function calls [Handle.Undoable] right after its first statement, if at all.
+	// A [BriskTx] then sends the savepoint with that statement.
+	Marked bool
 	// Bounded is for a transaction that locks rows which other processes need. Each of its waits for a lock
 	// fails after a second, and the server drops it once it has been idle for five, as when its process is frozen.
 	Bounded bool
+	// Yields is for a function that only writes, and can run any number of times. If it is given the
+	// pool's last connection it is Bounded, and joins the line again when a wait runs out.
+	Yields bool
 	// Queued, if set, is called once the transaction has waited a while for a seat. An error from it ends the wait.
 	Queued func() error
 
@@ -68,8 +74,8 @@ func (h *Handle) Transact(ctx context.Context, opts TxOptions, fn TxFunc) error 
 		return err
 	}
 	if h.tx != nil {
-		if opts.Isolation > h.tx.level && h.dialect.RowLocks {
-			return fmt.Errorf("rowlatch: a savepoint cannot raise the isolation to %v: ask for it in the outermost InTx", opts.Isolation)
+		if err := h.allows(opts.Isolation); err != nil {
+			return err
 		}
 		return Retry(ctx, h, opts.Count, func() error { return h.savepoint(ctx, fn) })
 	}
@@ -102,11 +108,11 @@ func (h *Handle) seated(ctx context.Context, opts TxOptions, fn TxFunc) (hooks [
 		defer seat.leave()
 		ctx, fn = context.WithValue(ctx, functionKey{}, true), seat.watching(fn)
 	default:
-		seat, err := h.sitOr(ctx, passer, nil, opts.Queued)
-		if err != nil {
-			return nil, errs.Wrap("begin", err)
-		}
-		defer seat.leave()
+		err = h.inLine(ctx, opts, func(opts TxOptions) (err error) {
+			hooks, err = h.seated(ctx, opts, fn)
+			return err
+		})
+		return hooks, err
 	}
 	Holding(func() { hooks, err = h.attempt(ctx, opts, fn) })
 	return hooks, err
@@ -135,8 +141,13 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 	if server.SilentAborts {
 		begun = begun.(Checker).Checked()
 	}
-	tx := h.on(begun, &Transaction{driver: begun, dialect: h.dialect, owned: true, level: level})
+	tx := h.on(begun, &Transaction{driver: begun, dialect: h.dialect, owned: true, level: level, ended: make(chan struct{})})
+	defer close(tx.tx.ended)
 	tx.origin = h
+	if brisk, ok := begun.(BriskTx); ok && opts.Marked {
+		brisk.AfterFirst(firstMark)
+		tx.tx.marked.Store(true)
+	}
 	committing := false
 	defer func() {
 		tx.tx.end(errTxEnded)
@@ -156,8 +167,12 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 	if ctx.Err() != nil {
 		return nil, errs.Wrap("commit", Cancelled(ctx))
 	}
+	if err := tx.tx.unended(nil); err != nil {
+		return nil, err
+	}
 	committing = true
 	if err = tx.commit(ctx); err == nil {
+		tx.tx.committed.Store(true)
 		return tx.tx.pendingHooks(), nil
 	}
 	if err = annotate(ctx, err); unanswered(err) || dialect.Cancelled.Has(err) && !errs.Has[notSent](err) {
@@ -169,12 +184,12 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 // outcome returns the error of a transaction's body, with the reason for a
 // rollback that the body swallowed or hid.
 func (h *Handle) outcome(ctx context.Context, err error) error {
-	over := h.tx.err()
-	switch {
-	case err == nil:
-		return over
-	case IsRetryable(over) && !IsRetryable(err):
-		return fmt.Errorf("%w; then: %w", over, err)
+	if err == nil {
+		return h.tx.err()
+	}
+	switch lost := h.tx.lostRace(); {
+	case lost != nil && !IsRetryable(err):
+		return fmt.Errorf("%w; then: %w", lost, err)
 	case ctx.Err() == nil:
 		return err
 	// The end of ctx has set off the rollback, and database/sql has told the body only of that.
@@ -213,10 +228,15 @@ type Preparer interface {
 	Prepared() Beginner
 }
 
-// Privately is [Handle.Transact] for a function that runs none of a user's SQL.
+// Privately is [Handle.Transact] for a function that runs none of a user's SQL, and [TxOptions.Yields].
 func Privately(ctx context.Context, h *Handle, opts TxOptions, fn TxFunc) error {
+	opts.Yields = true
+	return h.prepared().Transact(ctx, opts, fn)
+}
+
+func (h *Handle) prepared() *Handle {
 	if p, ok := h.driver.(Preparer); ok {
-		h = h.on(p.Prepared(), nil)
+		return h.on(p.Prepared(), nil)
 	}
-	return h.Transact(ctx, opts, fn)
+	return h
 }

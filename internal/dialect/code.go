@@ -1,7 +1,7 @@
 package dialect
 
 import (
-	"errors"
+	"cmp"
 	"reflect"
 	"slices"
 	"strconv"
@@ -74,23 +74,11 @@ func CodeOf(err error) Code {
 
 // severity returns that of a PostgreSQL error, in English if the driver keeps that.
 func severity(err error) string {
-	if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct {
-		for _, name := range []string{"SeverityUnlocalized", "Severity"} {
-			if field := v.FieldByName(name); field.Kind() == reflect.String && field.String() != "" {
-				return field.String()
-			}
-		}
-	}
-	return ""
+	return cmp.Or(field(err, "SeverityUnlocalized"), field(err, "Severity"))
 }
 
 // ServerText returns the message of the first server error in err's tree, without what has been wrapped around it.
-func ServerText(err error) string {
-	for inner := errors.Unwrap(err); inner != nil && CodeOf(inner) != (Code{}); inner = errors.Unwrap(err) {
-		err = inner
-	}
-	return err.Error()
-}
+func ServerText(err error) string { return serverError(err).Error() }
 
 // String returns the code as its server writes it, or nothing for the zero Code.
 func (c Code) String() string {
@@ -120,7 +108,7 @@ var (
 	// certification, 3101 is Group Replication's, and 1020 is MariaDB's snapshot isolation.
 	Conflict = Codes{[]string{"40001", "40P01"}, []int{1213, 1020, 3101}, []int{sqliteBusy, sqliteLocked}}
 	// Duplicate: a unique key was violated.
-	Duplicate = Codes{[]string{"23505", "23P01"}, []int{1062, 1586}, []int{1555, 2067}}
+	Duplicate = Codes{[]string{"23505", "23P01"}, []int{1062, 1586}, []int{1555, 2067, 2579}}
 	// ManyRows: a subquery gave several values where one was wanted.
 	ManyRows = Codes{mysql: []int{1242}}
 	// BadValue: a value does not suit its column or its operator.
@@ -130,7 +118,7 @@ var (
 	// MayBeStale: a statement may have been built for a table that has changed since, or for another of its name.
 	MayBeStale = Codes{
 		[]string{"0A", "22", "23502", "42", "55000"},
-		[]int{1048, 1054, 1064, 1146, 1210, 1264, 1265, 1267, 1270, 1288, 1292, 1364, 1366, 1406, 1525, 1690, 1906, 3105, 3140, 3141, 3144, 3854, 3988},
+		[]int{1048, 1054, 1064, 1146, 1176, 1210, 1264, 1265, 1267, 1270, 1288, 1292, 1364, 1366, 1406, 1525, 1690, 1906, 3105, 3140, 3141, 3144, 3854, 3988},
 		[]int{sqliteError, 20, 1299, 3091},
 	}
 	// LockTimeout: a statement gave up waiting for a lock, or was told not to wait.
@@ -155,6 +143,10 @@ var (
 	}
 	// ReadOnly: the server or the session takes no writes. 1015 is what a locking read gets under innodb_read_only.
 	ReadOnly = Codes{[]string{"25006"}, []int{1015, 1036, 1290, 1792, 1836, 1874, 3989}, []int{sqliteReadOnly}}
+	// NoTransaction: a statement that needs a transaction was sent outside one.
+	NoTransaction = Codes{postgres: []string{"25P01"}}
+	// Aborted: an earlier error has left the transaction refusing statements.
+	Aborted = Codes{postgres: []string{"25P02"}}
 	// Unloggable: the binary log takes statements, and cannot record this write as one.
 	Unloggable = Codes{mysql: []int{1665}}
 	// Denied: the account lacks a privilege on a table or a column.

@@ -65,6 +65,7 @@ type Dialect struct {
 	Timestamp   string // the same moment, for a time column of rowlatch's own
 	Micros      string // such a column {c} in microseconds since 1970
 	ForceIndex  string // follows a table, to make a statement use its index {c}
+	Abort       string // follows a write's first word, to make a duplicate an error whatever its constraint says
 	BoundWaits  string // limits each wait for a lock to {v} milliseconds, until the transaction ends
 	BoundTx     string // limits each wait for a lock to a second, and drops a transaction that is idle for five
 	UnboundTx   string // undoes that after the transaction, where it would outlast that

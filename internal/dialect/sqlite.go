@@ -8,6 +8,8 @@ var SQLite = &Dialect{
 
 	TimeAsText: true, Untyped: true, FloatDecimals: true, TriggersSkip: true, Returning: true, OnConflict: true, InProcess: true,
 
+	Abort: "OR ABORT ",
+
 	// Times are computed as day numbers. The second form of a column is what
 	// time.Time.String writes, the driver's default: "2006-01-02 15:04:05.9 -0700 MST".
 	Now: "julianday('now')", Interval: " + {v} / 86400000000.0",

@@ -138,6 +138,9 @@ func (m *Meter) do(ctx context.Context, c Call, out *conn.Outcome) (Verdict, err
 	if ctx.Err() != nil {
 		return Verdict{}, conn.Cancelled(ctx)
 	}
+	if !m.db.Dialect().RowLocks && !c.peeks() && conn.Inside(ctx, m.db) {
+		return Verdict{}, errs.Unsupported("on %s a decision would wait for the transaction that its context is in: decide before that begins", m.db.Dialect().Name)
+	}
 	v, belief := m.exhausted.judge(c)
 	if belief == sure {
 		return v, nil

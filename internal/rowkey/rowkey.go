@@ -4,6 +4,7 @@ package rowkey
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,12 +13,35 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
+	"github.com/rowlatch/rowlatch/internal/shape"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
+
+// Exact reports whether the key of p's table is of types whose values find their row again once read, unless they are [Doubtful].
+func Exact(p *stmt.Plan) bool {
+	return !slices.ContainsFunc(p.Key, func(name string) bool {
+		c := p.Shape.Column(name)
+		return c == nil || c.Class != shape.Integer && c.Class != shape.Text && c.Class != shape.UUID && c.Class != shape.Binary
+	})
+}
+
+// Doubtful reports whether a key that has been read from p's table may not find its row. It may have a NULL, or on MySQL text
+// that changed on its way to the connection's character set: what that lacks becomes a question mark, and some, like sjis, merge characters.
+func Doubtful(p *stmt.Plan, key []any) bool {
+	for i, v := range key {
+		c := p.Shape.Column(p.Key[i])
+		if stmt.IsNil(v) || p.Dialect.TextAsBytes && (c == nil || c.Class == shape.Text) &&
+			strings.ContainsFunc(Part(v), func(r rune) bool { return r == '?' || r == '\\' || r >= '~' }) {
+			return true
+		}
+	}
+	return false
+}
 
 // Reader reads a key as the server stores it, one row at a time.
 type Reader struct {
 	dialect *dialect.Dialect
+	table   *shape.Table
 	columns []string
 	scanned []any
 }
@@ -28,7 +52,7 @@ func NewReader(p *stmt.Plan) *Reader {
 	if p.Dialect.TimeAsText {
 		n *= 2
 	}
-	return &Reader{dialect: p.Dialect, columns: p.Key, scanned: make([]any, n)}
+	return &Reader{dialect: p.Dialect, table: p.Shape, columns: p.Key, scanned: make([]any, n)}
 }
 
 // Columns appends the expressions that [Reader.Targets] receives.
@@ -59,7 +83,7 @@ func (r *Reader) Text() string { return Text(r.scanned[:len(r.columns)]) }
 func (r *Reader) Values() []any {
 	values := make([]any, len(r.columns))
 	for i, v := range r.scanned[len(r.scanned)-len(values):] {
-		values[i] = plain(stmt.Scanned(r.dialect, v))
+		values[i] = plain(r.table.Column(r.columns[i]).Found(stmt.Scanned(r.dialect, v)))
 	}
 	return values
 }

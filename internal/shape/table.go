@@ -21,9 +21,11 @@ type Table struct {
 	Columns []*Column
 	System  []*Column // those that the server adds, such as rowid
 	Indexes []Index   // the unique ones
+	Bases   []Base
 
-	View      bool
-	Inherited bool // it has child tables, which its indexes do not cover
+	View        bool
+	Partitioned bool // its rows are in other tables, which its errors name
+	Inherited   bool // it has child tables, which its indexes do not cover
 	// Blind is set for a table that exists and that the catalog does not show, as in
 	// a snapshot that is older than the table. Nothing is then known of it.
 	Blind bool
@@ -47,6 +49,8 @@ type Table struct {
 
 	KeepsZero   bool // 0 in a column that the server numbers is a value like any other
 	NoReturning bool // a write to it cannot return columns
+	// Traces is set if a duplicate's error names no table, and its session can be asked whether a trigger met it.
+	Traces bool
 	// Namesakes is set if, with other session settings, the name could mean another table.
 	Namesakes bool
 
@@ -78,20 +82,21 @@ type Pin struct {
 	Weak bool
 	// Strict is true in a session that refuses a value that does not fit its column. In one that
 	// does not, Prefix goes before a write's first word and Hint after it, to the same effect. Hint
-	// also overrules a SQLite constraint that says to replace or skip a row.
+	// also overrules a SQLite constraint that says to replace or skip a row. Prefix also turns on the notes that Traces needs.
 	Strict, Prefix, Hint string
 }
 
 // Index is a unique index.
 type Index struct {
 	Name    string
-	Table   string   // the one that it is on, where a duplicate's error names that
 	Columns []string // a part that is an expression is empty
 	// Partial is set if rows that are equal in Columns can still coexist: the index leaves
 	// rows out, belongs to another table, or compares by another collation.
 	Partial  bool
 	Prefix   bool // it holds only the start of a column, which makes the whole unique too
 	Deferred bool // a transaction can hold duplicates until it commits
+	// Current, if set, is SQL that is true while Name means this very index, in a session whose reads show the current rows.
+	Current string
 }
 
 // Event is a kind of write. Events are bits.

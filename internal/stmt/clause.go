@@ -74,6 +74,7 @@ const (
 	KindLimit                      // Value is the most rows, an int
 	KindOption                     // Value means something to one package
 	KindInitial                    // Column = Value in a row that an upsert makes
+	KindKeys                       // Value makes what collects the keys of the changed rows: see write.Keys
 )
 
 // The kinds of clause that operations accept.
@@ -83,7 +84,7 @@ const (
 
 	UpdateClauses    = Changes | Tests | KindReturning
 	UpsertClauses    = UpdateClauses | KindInitial
-	UpdateAllClauses = Changes | Tests | KindOrder | KindLimit
+	UpdateAllClauses = Changes | Tests | KindOrder | KindLimit | KindKeys
 	DeleteClauses    = KindStamp | Tests | KindReturning
 	InsertClauses    = KindSet | KindStamp | KindExternal | KindReturning
 )

@@ -37,7 +37,7 @@ func (t *Table) clauseProblem(s *Spec) error {
 	switch {
 	case s.Err != nil:
 		return s.Err
-	case s.Kind&(KindExternal|KindLimit|KindOption) != 0:
+	case s.Kind&(KindExternal|KindLimit|KindOption|KindKeys) != 0:
 		return nil
 	case s.Kind == KindScope || s.Op == Any:
 		if len(s.Of) == 0 {

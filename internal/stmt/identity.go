@@ -63,6 +63,14 @@ func (p *Plan) Picks() ([]string, bool) {
 	return p.Key, p.Shape.Identifies(p.IsKey)
 }
 
+// Picked returns a copy of p that finds again the rows which it has locked. Its key is that of [Plan.Picks],
+// and its scope also has the guards that a locked row cannot come to fail.
+func (p Plan) Picked() *Plan {
+	p.Key, _ = p.Picks()
+	p.Scope = slices.Concat(p.Scope, slices.DeleteFunc(slices.Clone(p.Guards), clocked))
+	return &p
+}
+
 // Narrowed returns p, or if only its guards make the key unique, a copy that has those in its scope too.
 func (p *Plan) Narrowed() *Plan {
 	if len(p.Guards) == 0 || p.Unique() || !p.Single() {

@@ -23,6 +23,16 @@ func (p *Plan) indexed(b *Builder) *Builder {
 	return b.Fill(p.Dialect.ForceIndex, p.Shape.Indexes[i].Name)
 }
 
+// Primary follows the table in a statement that finds locked rows by key. If that is the primary key, it keeps the server
+// from scanning a small table. Another index may be invisible, or have been renamed, and to name it would then be an error.
+func (p *Plan) Primary(b *Builder) *Builder {
+	const name = "PRIMARY"
+	if p.Dialect.ForceIndex == "" || !slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool { return x.Name == name && p.Shape.Covers(x, p.IsKey) }) {
+		return b
+	}
+	return b.Fill(p.Dialect.ForceIndex, name)
+}
+
 // WhereMany is [Plan.WhereKeys] with one test for a column in which the keys agree.
 func (p *Plan) WhereMany(b *Builder, keys [][]any) *Builder {
 	and, varied := " WHERE ", []int(nil)

@@ -50,6 +50,7 @@ type Plan struct {
 	Options   []*Spec
 	Bump      *Spec // an add with RoleVersion, in place of the usual 1
 	First     *Spec // the Set of the version in an insert
+	Keys      *Spec // a KindKeys
 	Limit     int   // 0 for none
 	Scoped    bool  // the call has a scope of its own
 
@@ -108,6 +109,11 @@ func (p *Plan) add(s *Spec) error {
 		p.Order = append(p.Order, s)
 	case KindOption:
 		p.Options = append(p.Options, s)
+	case KindKeys:
+		if p.Keys != nil {
+			return fmt.Errorf("there are two %s clauses", s.Name)
+		}
+		p.Keys = s
 	case KindLimit:
 		if p.Limit != 0 {
 			return errors.New("there are two Limit clauses")
@@ -235,6 +241,13 @@ func (p *Plan) andScope(b *Builder) *Builder {
 
 // OrderBy appends the ORDER BY and LIMIT that the clauses ask for, if any.
 func (p *Plan) OrderBy(b *Builder) *Builder {
+	if p.sorted(b); p.Limit > 0 {
+		b.SQL(" LIMIT ").Arg(int64(p.Limit))
+	}
+	return b
+}
+
+func (p *Plan) sorted(b *Builder) {
 	sep := " ORDER BY "
 	for _, s := range p.Order {
 		b.SQL(sep).Name(s.Column)
@@ -243,8 +256,4 @@ func (p *Plan) OrderBy(b *Builder) *Builder {
 		}
 		sep = ", "
 	}
-	if p.Limit > 0 {
-		b.SQL(" LIMIT ").Arg(int64(p.Limit))
-	}
-	return b
 }

@@ -17,13 +17,19 @@ func (p *Plan) Update(row *RowID) Query {
 	return p.guarded(p.Where(p.update(p.verb("UPDATE ", false)), *row, p.Guards, p.External), row, shape.Update)
 }
 
-// UpdateAll updates the rows that pass the guards, up to the limit.
-func (p *Plan) UpdateAll() Query {
+// UpdateAll updates the rows that pass the guards, up to the limit. returning, if not nil, appends a list of columns for it to return.
+func (p *Plan) UpdateAll(returning func(*Builder)) Query {
+	end := func(b *Builder) Query {
+		if returning != nil {
+			returning(b.SQL(" RETURNING "))
+		}
+		return p.guarded(b, p.namedRow(), shape.Update)
+	}
 	switch {
 	case len(p.Guards) == 0 && !p.Scoped:
 		return Query{Err: errors.New("UpdateAll needs a condition")}
 	case !p.Picking():
-		return p.guarded(p.OrderBy(p.Where(p.update(p.verb("UPDATE ", false)), RowID{}, p.Guards, p.External)), p.namedRow(), shape.Update)
+		return end(p.OrderBy(p.Where(p.update(p.verb("UPDATE ", false)), RowID{}, p.Guards, p.External)))
 	}
 	// As a plain subquery the pick could run more than once, and pass the limit.
 	columns, unique := p.Picks()
@@ -38,7 +44,7 @@ func (p *Plan) UpdateAll() Query {
 			p.Condition(b.SQL(" AND "), s)
 		}
 	}
-	return p.guarded(b, p.namedRow(), shape.Update)
+	return end(b)
 }
 
 // Picking reports whether [Plan.UpdateAll] picks its rows first, and then finds them by [Plan.Picks].
@@ -60,11 +66,24 @@ func (p *Plan) namedRow() *RowID {
 // UpdateKeys makes the changes to the rows with the given keys, and tests no guard: it is
 // for rows that passed the guards when the transaction locked them.
 func (p *Plan) UpdateKeys(keys [][]any) Query {
-	by := p
-	if p.Shape.Identifies(p.IsKey) {
-		by = p.Unscoped()
+	b := p.byKey().WhereKeys(p.set(p.Primary(p.table(p.verb("UPDATE ", false)))), keys)
+	if p.Dialect.UpdateLimit && !p.Shape.View { // the order decides whether a unique key is hit on the way, but a join can have none
+		p.sorted(b)
 	}
-	return by.WhereKeys(p.update(p.verb("UPDATE ", false)), keys).Query()
+	return b.Query()
+}
+
+// CountKeys has a row for each within the scope that has one of keys.
+func (p *Plan) CountKeys(keys [][]any) Query {
+	return p.WhereKeys(p.Primary(p.From(p.New().SQL("SELECT 1"))), keys).SQL(ReadLock(p.Dialect)).Query()
+}
+
+// byKey returns p without its scope, unless it takes that to tell rows apart.
+func (p *Plan) byKey() *Plan {
+	if p.Shape.Identifies(p.IsKey) {
+		return p.Unscoped()
+	}
+	return p
 }
 
 // Delete is DELETE FROM t WHERE key AND scope AND guards.
@@ -188,9 +207,12 @@ func (p *Plan) Outcome(b *Builder, s *Spec) *Builder {
 // Changed returns the column that the change s is about.
 func (p *Plan) Changed(s *Spec) string { return p.column(s) }
 
-// update appends the table and SET changes. The version goes last, so that on MySQL
+// update appends the table and SET changes.
+func (p *Plan) update(b *Builder) *Builder { return p.set(p.table(b)) }
+
+// set appends SET changes. The version goes last, so that on MySQL
 // the other changes see its old value.
-func (p *Plan) update(b *Builder) *Builder {
+func (p *Plan) set(b *Builder) *Builder {
 	if len(p.Changes) == 0 && p.Version == "" {
 		b.Fail(errors.New("nothing to change: give Set or Add"))
 	}
@@ -201,7 +223,7 @@ func (p *Plan) update(b *Builder) *Builder {
 	}
 	changes, err := p.ordered()
 	b.Fail(err)
-	p.table(b).SQL(" SET ")
+	b.SQL(" SET ")
 	for i, s := range changes {
 		p.Outcome(b.Sep(i, ", ").Name(p.column(s)).SQL(" = "), s)
 	}

@@ -112,7 +112,7 @@ func TestTriggerKeepsItsConflictPolicy(t *testing.T) {
 		for range 2 {
 			must(t, items.Update(t.Context(), db.DB, 1, rowlatch.Add("n", 1)))
 		}
-		wantRefusal(t, items.Update(t.Context(), db.DB, 2, rowlatch.Set("name", "a")), "UNIQUE")
+		wantIs(t, items.Update(t.Context(), db.DB, 2, rowlatch.Set("name", "a")), rowlatch.ErrExists)
 		wantItem(t, db, 2, 3)
 	}, sqlite)
 }

@@ -116,14 +116,6 @@ func wantRefusal(t *testing.T, err error, texts ...string) {
 	}
 }
 
-// ownSQL runs a statement as a user would, through Unwrap.
-func ownSQL(ctx context.Context, db *rowlatch.DB, query string) error {
-	if q := pgxdb.Unwrap(db); q != nil {
-		return errOf(q.Exec(ctx, query))
-	}
-	return errOf(sqldb.Unwrap(db).ExecContext(ctx, query))
-}
-
 // leastGrants opens a pool as an account that has only the documented grants, on table.
 func leastGrants(t *testing.T, db *testdb.Target, table string, opts ...testdb.Option) *rowlatch.DB {
 	t.Helper()

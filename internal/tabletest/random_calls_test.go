@@ -254,14 +254,21 @@ func (x *trial[V]) look() call[V] {
 	c.do = func(ctx context.Context, db *rowlatch.DB) (err error) {
 		if locks {
 			return rowlatch.InTx(ctx, db, func(ctx context.Context, tx *rowlatch.DB) error {
-				return pessimistic.Lock(ctx, tx, x.table, []any{key}, guard)
+				if err := pessimistic.Lock(ctx, tx, x.table, []any{key}, guard); err != nil {
+					return err
+				}
+				rows, err := x.store.Lock(ctx, tx, []any{key}, guard)
+				if err == nil {
+					got = rows[0]
+				}
+				return err
 			})
 		}
 		got, err = x.store.Get(ctx, db, key, guard)
 		return err
 	}
 	c.check = func(added []record[V]) {
-		if len(added) > 0 || !locks && !x.identical(got, found[0]) {
+		if len(added) > 0 || !x.identical(got, found[0]) {
 			x.t.Errorf("got %v and added %v, and %v is stored", got, added, found)
 		}
 	}
@@ -294,16 +301,24 @@ func (x *trial[V]) updateAll() call[V] {
 		return x.look() // the table may skip some of the rows, or they cannot be told apart
 	}
 	var n int64
+	var keys []rowlatch.Key
+	clauses, reports := []rowlatch.Clause{guard, rowlatch.Add("n", 1)}, len(c.targets)%2 == 1 && !x.twins && !x.byValue
+	if reports {
+		clauses = append(clauses, rowlatch.ReturningKeys(&keys))
+	}
 	c.do = func(ctx context.Context, db *rowlatch.DB) (err error) {
 		if byMachine {
-			n, err = x.machine.TransitionAll(ctx, db, "paid", guard, rowlatch.Add("n", 1))
+			n, err = x.machine.TransitionAll(ctx, db, "paid", clauses...)
 		} else {
-			n, err = x.table.UpdateAll(ctx, db, guard, rowlatch.Add("n", 1))
+			n, err = x.table.UpdateAll(ctx, db, clauses...)
 		}
 		return err
 	}
 	c.check = func(added []record[V]) {
 		same(x.t, "the count and the rows changed", []int{int(n), len(added)}, []int{len(c.targets), len(c.targets)})
+		if reports {
+			same(x.t, "the number of keys", len(keys), len(added))
+		}
 	}
 	return c
 }

@@ -59,7 +59,7 @@ func TestTenantChosenInOurTransaction(t *testing.T) {
 		schemas := twoTenants(t, db)
 		for i := range 6 {
 			must(t, rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
-				must(t, ownSQL(ctx, tx, pick(db, "SET LOCAL search_path = ", "USE ", "")+schemas[i%2]))
+				must(t, testdb.OwnSQL(ctx, tx, pick(db, "SET LOCAL search_path = ", "USE ", "")+schemas[i%2]))
 				serve(ctx, t, tx, i%2)
 				return nil
 			}))

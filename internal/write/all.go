@@ -2,6 +2,8 @@ package write
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/rowlatch/rowlatch/internal/catalog"
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -12,16 +14,46 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// UpdateAll changes the rows that pass the guards of p.
-func UpdateAll(p *stmt.Plan) *Op {
-	return (&Op{plan: p, event: shape.Update, build: func(o *Op) stmt.Query { return o.plan.UpdateAll() }, attempt: (*Op).updateAll}).check()
+// All is an [Op] that changes any number of rows.
+type All struct {
+	*Op
+	Keys *Keys
 }
 
-func (o *Op) updateAll(ctx context.Context, h *conn.Handle) (err error) {
+// UpdateAll changes the rows that pass the guards of p.
+func UpdateAll(p *stmt.Plan) All {
+	keys, err := newKeys(p)
+	o := &Op{Err: err, plan: p, event: shape.Update}
+	o.build = func(o *Op) stmt.Query { return All{o, keys}.statement() }
+	o.attempt = func(o *Op, ctx context.Context, h *conn.Handle) error { return All{o, keys}.updateAll(ctx, h) }
+	return All{o.check(), keys}
+}
+
+// Count is [Op.Do], and returns how many rows were changed.
+func (o All) Count(ctx context.Context, h *conn.Handle, name string) (int64, error) {
+	if err := o.Do(ctx, h, name); err != nil {
+		return 0, err
+	}
+	o.Keys.Deliver()
+	return o.Rows, nil
+}
+
+func (o All) statement() stmt.Query {
+	if o.Keys != nil && o.plan.Returns(shape.Update) {
+		return o.plan.UpdateAll(o.Keys.list)
+	}
+	return o.plan.UpdateAll(nil)
+}
+
+func (o All) updateAll(ctx context.Context, h *conn.Handle) (err error) {
 	p := o.plan
 	switch effects := p.Effects(shape.Update); {
 	case effects&shape.Replaces != 0, effects&shape.Rewrites != 0 && p.Picking():
 		err = o.together(ctx, h, o.oneByOne)
+	case o.Keys != nil && !p.Returns(shape.Update):
+		err = o.together(ctx, h, o.byKeys)
+	case o.Keys != nil && !o.Keys.report.Holds(p): // a key that cannot be read undoes the write
+		err = o.together(ctx, h, o.atOnce)
 	case p.Picking() && !identified(p), effects&shape.Skips != 0 && (len(p.External) > 0 || !p.Dialect.RowLocks), p.Shape.Engine != "":
 		err = o.together(ctx, h, o.atOnce)
 	default:
@@ -38,9 +70,14 @@ func identified(p *stmt.Plan) bool {
 	return unique
 }
 
-func (o *Op) atOnce(ctx context.Context, h *conn.Handle) error {
+func (o All) atOnce(ctx context.Context, h *conn.Handle) error {
 	p := o.plan
-	res, err := h.Write(ctx, o.query, nil)
+	var each func(conn.Row) error
+	if o.Keys != nil {
+		o.Keys.keep(nil)
+		each = func(r conn.Row) error { return o.Keys.Scan(r, nil) }
+	}
+	res, err := h.Write(ctx, o.query, each)
 	switch o.Rows = res.Rows; {
 	case err != nil:
 		return p.Wrap(err)
@@ -61,41 +98,104 @@ func confirmNone(ctx context.Context, h *conn.Handle, p *stmt.Plan) error {
 }
 
 // oneByOne locks the rows, and then checks the write to each.
-func (o *Op) oneByOne(ctx context.Context, tx *conn.Handle) error {
+func (o All) oneByOne(ctx context.Context, tx *conn.Handle) error {
 	p := o.plan.With()
 	if columns, unique := p.Picks(); unique {
 		p.Key = columns
 	}
-	key := rowkey.NewReader(p)
 	lock := dialect.LockUpdate
 	if p.Shape.Unlockable {
 		lock = dialect.NoLock // each row is held and tested again
 	}
-	var keys [][]any
-	_, err := tx.Read(ctx, pickKeys(p, key, lock), func(r conn.Row) error {
-		err := r.Scan(key.Targets()...)
-		keys = append(keys, key.Values())
+	keys, err := o.pick(ctx, tx, p.Key, lock)
+	if err != nil || len(keys) == 0 {
 		return err
-	})
-	if o.Rows = 0; err != nil {
-		return p.Wrap(err)
 	}
-	if len(keys) == 0 {
-		return confirmNone(ctx, tx, p)
-	}
-	o.Rows, err = UpdateEach(p, keys, func(one *Op) error { return one.checked(ctx, tx) })
+	o.Rows, err = UpdateEach(p, keys, o.Keys, func(one *Op) error { return one.checked(ctx, tx) })
 	return err
 }
 
-// pickKeys selects the keys of the rows that an [UpdateAll] of p would change.
-func pickKeys(p *stmt.Plan, key *rowkey.Reader, lock dialect.LockMode) stmt.Query {
-	return p.OrderBy(p.Where(p.From(key.Columns(p.New().SQL("SELECT "))), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[lock]).Query()
+// byKeys locks the rows and then updates those, so that their keys are known although the update returns none.
+// It does not test the guards again: at a later time and on newer data, they could choose other rows.
+func (o All) byKeys(ctx context.Context, tx *conn.Handle) error {
+	p := o.plan.Picked()
+	all, err := o.pick(ctx, tx, p.Key, dialect.LockUpdate)
+	if err != nil || len(all) == 0 {
+		return err
+	}
+	if err := CheckExternal(ctx, tx, p); err != nil {
+		return err
+	}
+	uncounted := p.Dialect.CountsChanges && p.Version == "" // so the count does not show that each key finds its row
+	for keys := range slices.Chunk(all, KeysPerStatement) {
+		least := len(keys)
+		if uncounted {
+			least = 0
+		}
+		doubtful := slices.ContainsFunc(keys, func(key []any) bool { return rowkey.Doubtful(p, key) })
+		if doubtful || !p.Shape.Identifies(p.IsKey) || uncounted && !rowkey.Exact(p) {
+			if err := findEachOnce(ctx, tx, p, keys); err != nil {
+				return p.Wrap(err)
+			}
+		}
+		if err := UpdateLocked(ctx, tx, p, keys, least); err != nil {
+			return p.Wrap(err)
+		}
+	}
+	o.Rows = int64(len(all))
+	return o.Keys.Confirm(ctx, tx)
+}
+
+func findEachOnce(ctx context.Context, tx *conn.Handle, p *stmt.Plan, keys [][]any) error {
+	switch n, err := tx.Read(ctx, p.CountKeys(keys), conn.Into(new(int64))); {
+	case err != nil:
+		return err
+	case n > int64(len(keys)):
+		return ErrNotUnique
+	case n < int64(len(keys)):
+		return errGone
+	}
+	return nil
+}
+
+// UpdateLocked makes the update p to the rows with the given keys, which tx has locked. The server must count at least least of them.
+func UpdateLocked(ctx context.Context, tx *conn.Handle, p *stmt.Plan, keys [][]any, least int) error {
+	res, err := tx.Write(ctx, p.UpdateKeys(keys), nil)
+	if err == nil && (res.Rows < int64(least) || res.Rows > int64(len(keys))) {
+		return fmt.Errorf("%d rows were locked and %d written: look for a Table.Key that is NULL or not unique, or at %s",
+			len(keys), res.Rows, p.Shape.Culprits(shape.Update))
+	}
+	return err
+}
+
+// pick returns the values of columns in each row that o is to change.
+func (o All) pick(ctx context.Context, tx *conn.Handle, columns []string, lock dialect.LockMode) (keys [][]any, _ error) {
+	p := o.plan.With()
+	p.Key, o.Rows = columns, 0
+	key := rowkey.NewReader(p)
+	_, err := tx.Read(ctx, pickKeys(p, key, o.Keys, lock), func(r conn.Row) error {
+		err := o.Keys.Scan(r, key.Targets())
+		keys = append(keys, key.Values())
+		return err
+	})
+	if err == nil && len(keys) == 0 {
+		return nil, confirmNone(ctx, tx, p)
+	}
+	return keys, p.Wrap(err)
+}
+
+// pickKeys selects the keys of the rows that an [UpdateAll] of p would change, and what report reads.
+func pickKeys(p *stmt.Plan, key *rowkey.Reader, report *Keys, lock dialect.LockMode) stmt.Query {
+	selects := report.Columns(key.Columns(p.New().SQL("SELECT ")))
+	return p.OrderBy(p.Where(p.From(selects), stmt.RowID{}, p.Guards)).SQL(p.Dialect.Locks[lock]).Query()
 }
 
 // UpdateEach has run make the update p to each of the rows that were picked, and counts those
-// that it changed. It passes over a row that a guard has come to refuse, or that is gone.
-func UpdateEach(p *stmt.Plan, keys [][]any, run func(*Op) error) (changed int64, err error) {
-	for _, key := range keys {
+// that it changed. It passes over a row that a guard has come to refuse, or that is gone,
+// and drops that from report, which has scanned the same rows.
+func UpdateEach(p *stmt.Plan, keys [][]any, report *Keys, run func(*Op) error) (int64, error) {
+	var changed []int
+	for i, key := range keys {
 		own := p.With()
 		own.Shared = false
 		one := Update(own, key)
@@ -103,10 +203,11 @@ func UpdateEach(p *stmt.Plan, keys [][]any, run func(*Op) error) (changed int64,
 			return 0, one.Err
 		}
 		if err := run(one); err == nil {
-			changed++
-		} else if kind := errs.KindOf(err); kind == 0 || kind == errs.LockLost {
+			changed = append(changed, i)
+		} else if kind := errs.KindOf(err); kind == 0 || kind == errs.LockLost || kind == errs.Exists {
 			return 0, err
 		}
 	}
-	return changed, nil
+	report.keep(changed)
+	return int64(len(changed)), nil
 }

@@ -17,6 +17,13 @@ func Insert(p *stmt.Plan) *Op {
 	return (&Op{plan: p, event: shape.Insert, build: func(o *Op) stmt.Query { return o.plan.Insert(false) }, attempt: (*Op).insert}).check()
 }
 
+// Contend is [Insert] for a caller that expects to lose races, and then reads the winner's row. It is [Op.Unnamed].
+func Contend(p *stmt.Plan) *Op {
+	o := Insert(p)
+	o.Unnamed = true
+	return o
+}
+
 // insertion is one try at an insert. Its plan has what rowlatch adds to the caller's.
 type insertion struct {
 	Op
@@ -25,27 +32,69 @@ type insertion struct {
 	sole bool
 	// quiet is set if the statement can skip a duplicate.
 	quiet bool
+	// saved is set if it has run in a transaction or a savepoint of its own, and taken if it has seen a row with its key.
+	saved, taken bool
 }
 
+// errSkipped says that a quiet statement has met a duplicate.
+var errSkipped = errors.New("a duplicate was skipped")
+
+// insert is quiet where an error could cost a transaction. A quiet statement does not say which key it has met, so a
+// loud one follows it, and has the last word: it stores the row if what was in the way has gone.
 func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
 	p := Versioned(o.plan)
+	in := o.insertion(p, o.Unnamed || !p.Dialect.ErrorsAbort || h.MayHideTx() || h.InTx() && (!o.Postponed || len(rivalKeys(p)) > 0))
+	err := in.try(ctx, h)
+	if errors.Is(err, errSkipped) && !o.Unnamed {
+		in = o.insertion(insisting(p), false)
+		err = in.try(ctx, h)
+	}
+	switch {
+	case errors.Is(err, errSkipped):
+		return Exists(in.Row, shape.Key{})
+	case !unjudged(err):
+		return err
+	case in.saved || o.Postponed || !h.InTx() && !h.MayHideTx() || !p.Dialect.ErrorsAbort:
+		return &clash{error: err, plan: in.plan, row: in.Row, effects: in.effects, inserts: true, taken: in.taken}
+	}
+	return foreign{err} // a trigger's, which has aborted the transaction
+}
+
+// insisting returns p, made to fail on a duplicate even if a constraint says to do otherwise.
+func insisting(p *stmt.Plan) *stmt.Plan {
+	t := *p.Shape
+	t.Pin.Hint = p.Dialect.Abort
+	p = p.With()
+	p.Shape = &t
+	return p
+}
+
+// insertion returns a try at p, which is quiet if that is wanted and possible.
+func (o *Op) insertion(p *stmt.Plan, quiet bool) *insertion {
 	in := &insertion{Op: *o, effects: p.Effects(shape.Insert)}
 	in.plan = p
 	in.Row = keyOf(p, p.Key, 0)
 	in.sole = in.Row.Values != nil && (needsSoleCheck(p) || p.Born && !p.Unique())
 	// ON CONFLICT is an error on a table with a rule or a deferrable constraint.
-	in.quiet = p.Dialect.OnConflict && !p.Shape.NoReturning && !p.Shape.Blind && p.Shape.Unseen == 0 &&
+	in.quiet = quiet && p.Dialect.OnConflict && !p.Shape.NoReturning && !p.Shape.Blind && p.Shape.Unseen == 0 &&
 		(p.Effects(shape.Insert)|p.Effects(shape.Update))&(shape.Rewrites|shape.Replaces) == 0 &&
 		!slices.ContainsFunc(p.Shape.Indexes, func(x shape.Index) bool { return x.Deferred })
+	return in
+}
 
+func (in *insertion) try(ctx context.Context, h *conn.Handle) error {
+	p := in.plan
 	switch {
 	case in.effects&shape.Replaces != 0:
 	case in.effects&shape.Skips != 0:
 		if err := in.atomically(ctx, h, in.counted); !errors.Is(err, errUncounted) {
 			return err
 		}
-	case in.sole, !in.quiet && h.InTx() && p.Dialect.ErrorsAbort:
+	case in.sole, !in.quiet && h.InTx() && p.Dialect.ErrorsAbort && !in.Postponed:
 		return in.atomically(ctx, h, in.counted)
+	case !in.quiet && !in.readsBack() && h.MayHideTx():
+		in.saved = true
+		return h.Shielded(ctx, in.counted)
 	case !in.readsBack():
 		return in.counted(ctx, h)
 	case in.Internal && h.InTx() && in.Row.Values != nil, p.Shape.Engine != "" && in.locatable():
@@ -61,13 +110,14 @@ func (o *Op) insert(ctx context.Context, h *conn.Handle) error {
 	return in.atomically(ctx, h, in.diverted)
 }
 
-// atomically also recognises a duplicate that a deferred constraint finds at the commit.
 func (in *insertion) atomically(ctx context.Context, h *conn.Handle, fn conn.TxFunc) error {
-	err := in.together(ctx, h, fn)
-	if dialect.Duplicate.Has(err) && in.plan.Dialect.OnConflict && in.ownDuplicate(ctx, h, err) {
-		return Exists(in.Row)
-	}
-	return err
+	in.saved = true
+	return in.together(ctx, h, fn)
+}
+
+// keyTaken returns the error for a key that rowlatch itself has found another row to have.
+func (in *insertion) keyTaken() error {
+	return Exists(in.Row, shape.Key{Columns: slices.Clone(in.plan.Key)})
 }
 
 // counted inserts the row where a count of 1 is true.
@@ -88,7 +138,7 @@ func (in *insertion) counted(ctx context.Context, h *conn.Handle) error {
 		if n, err := count(ctx, h, in.plan, in.Row, stmt.ReadLock(in.plan.Dialect)); err != nil {
 			return in.Row.Wrap(err)
 		} else if n > 1 {
-			return Exists(in.Row)
+			return in.keyTaken()
 		}
 	}
 	return in.readNew(ctx, h, res)
@@ -132,10 +182,14 @@ func (in *insertion) send(ctx context.Context, h *conn.Handle) (result, error) {
 	res, err := in.write(ctx, h)
 	switch {
 	case p.Claims != "" && dialect.ManyRows.Has(err):
-	case dialect.Duplicate.Has(err) && (!h.InTx() || !p.Dialect.ErrorsAbort) && in.ownDuplicate(ctx, h, err):
 	case err != nil || res.Rows > 0:
 		return res, p.Wrap(in.undone(ctx, h, res.Result, err))
 	default:
+		if in.quiet && in.Postponed && !in.Unnamed {
+			if err := in.rival(ctx, h); err != nil {
+				return res, err
+			}
+		}
 		if err := catalog.Confirm(ctx, h, p); err != nil {
 			return res, err
 		}
@@ -146,7 +200,7 @@ func (in *insertion) send(ctx context.Context, h *conn.Handle) (result, error) {
 	if err == nil && (in.effects&shape.Skips != 0 || !in.quiet) {
 		return res, errUncounted
 	}
-	return res, Exists(in.Row)
+	return res, errSkipped
 }
 
 // diverted inserts a row that a trigger or a rule may store elsewhere, or not at all, and looks for it.
@@ -164,7 +218,7 @@ func (in *insertion) diverted(ctx context.Context, tx *conn.Handle) error {
 		if n, err := count(ctx, tx, p, in.Row, ""); err != nil {
 			return in.Row.Wrap(err)
 		} else if n > 0 {
-			return in.unless(ctx, tx, Exists(in.Row))
+			return in.unless(ctx, tx, in.nameTaken(ctx, tx))
 		}
 	}
 	res, err := in.write(ctx, tx)
@@ -188,6 +242,18 @@ func (in *insertion) diverted(ctx context.Context, tx *conn.Handle) error {
 		return nil
 	}
 	return in.locate(ctx, tx, res)
+}
+
+// nameTaken is for a key that another row has. If an index should refuse the new row, it has the server say which.
+func (in *insertion) nameTaken(ctx context.Context, tx *conn.Handle) error {
+	if in.Unnamed || in.effects&shape.Replaces != 0 || !in.plan.Unique() {
+		return in.keyTaken()
+	}
+	in.plan, in.taken = insisting(in.plan), true
+	if _, err := in.write(ctx, tx); err != nil {
+		return in.plan.Wrap(err)
+	}
+	return in.keyTaken()
 }
 
 // arrived returns nil if the row that now has the key is the one that was inserted. A trigger may

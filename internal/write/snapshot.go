@@ -115,7 +115,7 @@ func (o *Op) compareAll(ctx context.Context, tx *conn.Handle) error {
 	key, met := rowkey.NewReader(p), map[string]bool{}
 	var rows []stmt.RowID
 	for _, lock := range []dialect.LockMode{dialect.LockUpdate, dialect.NoLock} {
-		_, err := tx.Unhooked().Read(ctx, pickKeys(p, key, lock), func(r conn.Row) error {
+		_, err := tx.Unhooked().Read(ctx, pickKeys(p, key, nil, lock), func(r conn.Row) error {
 			if err := r.Scan(key.Targets()...); err != nil {
 				return err
 			}

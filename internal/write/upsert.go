@@ -41,7 +41,7 @@ func (o *Op) upsert(ctx context.Context, h *conn.Handle) error {
 	opts := conn.TxOptions{Attempts: 1, ReadCommitted: h.Dialect().WritesPastSnapshot && o.plan.Unique()}
 	return conn.Privately(ctx, h, opts, func(ctx context.Context, tx *conn.Handle) (made error) {
 		for n := 0; n == 0 || n < tries && errs.KindOf(made) == errs.Exists; n++ {
-			made = o.Create(ctx, tx)
+			made = o.create(ctx, tx, n == tries-1)
 			// The values for a new row may be wrong, and not be needed.
 			unneeded := insertFirst && tx.Err() == nil && ctx.Err() == nil && !dialect.CanPass(made)
 			if made != nil && errs.KindOf(made) != errs.Exists && !unneeded {
@@ -79,13 +79,17 @@ func (o *Op) Glimpse(ctx context.Context, tx *conn.Handle) bool {
 
 // Create inserts the row of an [Upsert] as it is before the changes. A row that is in the way is
 // locked for update, where the shared lock of a plain insert would deadlock those who then update it.
-func (o *Op) Create(ctx context.Context, tx *conn.Handle) error {
+func (o *Op) Create(ctx context.Context, tx *conn.Handle) error { return o.create(ctx, tx, false) }
+
+// create is [Op.Create], or on the last try a plain insert, whose error names the key.
+func (o *Op) create(ctx context.Context, tx *conn.Handle, last bool) error {
 	p := o.plan.Birth(o.Row)
-	if !p.Dialect.OnConflict {
+	if !p.Dialect.OnConflict && !last {
 		if p.Claims = p.Version; len(o.plan.Changes) > 0 {
 			p.Claims = o.plan.Changed(o.plan.Changes[0])
 		}
 	}
 	insert := Insert(p)
+	insert.Unnamed = !last
 	return insert.Run(ctx, tx)
 }

@@ -24,7 +24,7 @@ import (
 // sets them, since it imports this one and users read the types' documentation there.
 var (
 	NotFound func(stmt.RowID) error
-	Exists   func(stmt.RowID) error
+	Exists   func(stmt.RowID, shape.Key) error
 )
 
 // Plan checks a rowlatch.Table, the handle, and the clauses for the operation op,
@@ -62,6 +62,11 @@ type Op struct {
 	Made, Found bool
 	// Enclosed is set if its caller rolls back to a savepoint, or further, after any error.
 	Enclosed bool
+	// Unnamed is set if its caller need not know which key a duplicate is in, which can save statements and an error in the server's log.
+	Unnamed bool
+	// Postponed is set if it is one of a group, whose other calls are not to wait while a duplicate is looked into. Where an
+	// error aborts the transaction, its caller rolls back to a savepoint. Its own caller passes the error to [Settle].
+	Postponed bool
 	// Doubted is set once it has failed, and had its table looked at again for that.
 	Doubted bool
 	// Recorded, if set, runs an Op like this one together with writes of a mechanism's own. See [Op.Step].
@@ -116,7 +121,7 @@ func (o *Op) Alone(ctx context.Context, h *conn.Handle, out *conn.Outcome) error
 			if err := Undoable(o.plan); err != nil {
 				return err
 			}
-			return h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Attempts: 1}, o.Step)
+			return AtCommit(ctx, h, h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Attempts: 1, Yields: true}, o.Step), o)
 		})
 	})
 }
@@ -148,7 +153,10 @@ func (o *Op) run(ctx context.Context, h *conn.Handle) error {
 	if err := o.checkSnapshot(ctx, h); err != nil {
 		return err
 	}
-	return o.attempt(o, ctx, h)
+	if err := o.attempt(o, ctx, h); err != nil {
+		return o.duplicate(ctx, h, err)
+	}
+	return nil
 }
 
 // CheckExternal returns the refusal of the first external guard of p that does

@@ -3,6 +3,8 @@ package layout_test
 import (
 	"context"
 	"go/ast"
+	"net/http"
+	"net/http/httptest"
 	"path"
 	"slices"
 	"strings"
@@ -20,6 +22,7 @@ import (
 	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/otelrowlatch"
 	"github.com/rowlatch/rowlatch/pessimistic"
+	"github.com/rowlatch/rowlatch/rowlatchhttp"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
 
@@ -52,6 +55,15 @@ var ignoresNil = map[string]func(*testing.T, context.Context, *testdb.Target) er
 			return err
 		}
 		return second(idempotency.Begin[int](ctx, db.DB, idempotency.Request{Key: "k"}, nil))
+	},
+	"rowlatchhttp": func(t *testing.T, ctx context.Context, db *testdb.Target) error {
+		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "/", nil)
+		r.Header.Set("Idempotency-Key", "k")
+		rowlatchhttp.Idempotent(db.DB, func(*http.Request) string { return "u" }, nil, rowlatchhttp.Keys(nil), rowlatchhttp.Logger(nil))(http.NotFoundHandler()).ServeHTTP(w, r)
+		if w.Code != http.StatusNotFound {
+			t.Errorf("the middleware answered %d", w.Code)
+		}
+		return nil
 	},
 	"advisory": func(t *testing.T, ctx context.Context, db *testdb.Target) error {
 		locks, err := advisory.New(db.DB, advisory.Config{})

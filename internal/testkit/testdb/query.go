@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/pgxdb"
+	"github.com/rowlatch/rowlatch/sqldb"
 )
 
 // Exec runs one statement, written as for [Target.Rewrite], and returns the rows it affected.
@@ -118,4 +120,14 @@ func (db *Target) Quote(name string) string {
 		quote = `"`
 	}
 	return quote + strings.ReplaceAll(name, quote, quote+quote) + quote
+}
+
+// OwnSQL runs a statement on a handle of either adapter as a user would, through Unwrap.
+func OwnSQL(ctx context.Context, db *rowlatch.DB, query string) (err error) {
+	if q := pgxdb.Unwrap(db); q != nil {
+		_, err = q.Exec(ctx, query)
+	} else {
+		_, err = sqldb.Unwrap(db).ExecContext(ctx, query)
+	}
+	return err
 }

@@ -1,4 +1,4 @@
-package pessimistic
+package rowlock
 
 import (
 	"context"
@@ -28,7 +28,7 @@ func (l *locker) lockMySQL(ctx context.Context) error {
 	// A hint ends with its statement. A session variable could not be restored
 	// after a deadlock, and would go back to the pool with the connection.
 	hint := ""
-	if l.timeout != 0 && !l.server.StatementWaits {
+	if l.Timeout != 0 && !l.server.StatementWaits {
 		hint = fmt.Sprintf("/*+ MAX_EXECUTION_TIME(%d) */ ", l.timeoutIn(time.Second)*1000)
 	}
 	var index int64
@@ -39,11 +39,11 @@ func (l *locker) lockMySQL(ctx context.Context) error {
 			if b.Sep(i, " UNION ALL ").SQL("(SELECT "); i == 0 {
 				b.SQL(hint)
 			}
-			l.lookup(l.guards.Columns(b.SQL(strconv.Itoa(i))), t.row).SQL(")")
+			l.lookup(l.columns(l.guards.Columns(b.SQL(strconv.Itoa(i)))), t.row).SQL(")")
 		}
 		err := l.read(ctx, b, func(r conn.Row) error {
-			err := r.Scan(columns...)
-			l.hold(targets[index])
+			place, err := l.scan(r, columns)
+			l.hold(targets[index], place)
 			return err
 		})
 		if hint != "" && dialect.TimeLimit.Has(err) {
@@ -62,19 +62,31 @@ func (l *locker) lockMySQL(ctx context.Context) error {
 // keeps the optimizer from merging away.
 func (l *locker) lookup(b *stmt.Builder, row stmt.RowID) *stmt.Builder {
 	p, suffix := l.plan, l.suffix(l.plan.Dialect.Locks[dialect.LockUpdate], l.server.ShareLock)
-	if l.timeout != 0 && l.server.StatementWaits {
+	if l.Timeout != 0 && l.server.StatementWaits {
 		suffix += fmt.Sprintf(" WAIT %d", l.timeoutIn(time.Second))
 	}
-	if b.SQL(" FROM "); l.shared {
-		b.SQL("(SELECT * FROM ")
+	if b.SQL(" FROM "); l.Shared {
+		l.allColumns(b.SQL("(SELECT ")).SQL(" FROM ")
 		suffix = " LIMIT 2" + suffix + ") AS rowlatch_row"
 	}
 	return p.Where(b.Table(p.Schema, p.Name), row).SQL(suffix)
 }
 
+// allColumns appends the table's columns. A star leaves out the invisible ones.
+func (l *locker) allColumns(b *stmt.Builder) *stmt.Builder {
+	t := l.plan.Shape
+	if t.Blind || t.Open {
+		return b.SQL("*")
+	}
+	for i, c := range t.Columns {
+		b.Sep(i, ", ").Name(c.Name)
+	}
+	return b
+}
+
 // sort returns the targets in the order in which they are locked.
 func (l *locker) sort(ctx context.Context) (sorted []*target, _ error) {
-	order, err := write.LockOrder(ctx, l.tx, l.plan, l.rows())
+	order, err := write.LockOrder(ctx, l.tx, l.plan, l.rowIDs())
 	for _, i := range slices.Concat(order...) {
 		sorted = append(sorted, l.targets[i])
 	}

@@ -1,4 +1,4 @@
-package pessimistic
+package rowlock
 
 import (
 	"context"
@@ -55,7 +55,7 @@ const lockedSinceSQL = `(SELECT CASE WHEN xmax::text = '0' OR ahead >= 1 << 30 O
 func (l *locker) preceded(ctx context.Context, test string) (preceded bool, err error) {
 	p, locks := l.plan, l.plan.Dialect.Locks
 	b := p.WhereKeys(p.From(p.New().SQL("SELECT "+test)), l.keys()).
-		SQL(options{shared: l.shared, noWait: true}.suffix(locks[dialect.LockUpdate], locks[dialect.LockShared]))
+		SQL(Options{Shared: l.Shared, NoWait: true}.suffix(locks[dialect.LockUpdate], locks[dialect.LockShared]))
 	err = l.tx.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, _ *conn.Handle) error {
 		return l.read(ctx, b, func(r conn.Row) error {
 			var passes bool
@@ -72,13 +72,13 @@ func (l *locker) preceded(ctx context.Context, test string) (preceded bool, err 
 func (l *locker) waitPostgres(ctx context.Context) error {
 	locks := l.plan.Dialect.Locks
 	suffix := l.suffix(locks[dialect.LockUpdate], locks[dialect.LockShared])
-	if !l.noWait && l.timeout == 0 {
+	if !l.NoWait && l.Timeout == 0 {
 		return l.readSorted(ctx, suffix)
 	}
 	// Giving up is an error, which outside a savepoint would cost the transaction.
 	// The savepoint's rollback also restores lock_timeout.
 	return l.tx.Transact(ctx, conn.TxOptions{}, func(ctx context.Context, _ *conn.Handle) error {
-		if l.timeout == 0 {
+		if l.Timeout == 0 {
 			return l.readSorted(ctx, suffix)
 		}
 		previous, err := l.swapLockTimeout(ctx, strconv.FormatInt(l.timeoutIn(time.Millisecond), 10))

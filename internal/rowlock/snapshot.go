@@ -1,4 +1,4 @@
-package pessimistic
+package rowlock
 
 import (
 	"context"
@@ -17,9 +17,26 @@ func (c *call) compare(rows func() []stmt.RowID) conn.TxFunc {
 	}
 }
 
-func (l *locker) rows() []stmt.RowID {
-	rows := make([]stmt.RowID, len(l.targets))
-	for i, t := range l.targets {
+// mayShowSnapshot reports whether the caller gets columns that a locking read may take from the snapshot, as it does a view's subqueries.
+func (c *call) mayShowSnapshot() bool {
+	return c.whole && c.plan.Shape.View && c.plan.Dialect.WritesPastSnapshot
+}
+
+// show takes note that the caller is about to get rows, which are locked.
+func (c *call) show(ctx context.Context, rows []stmt.RowID) error {
+	if len(rows) > 0 && c.mayShowSnapshot() {
+		c.tx.PlainRead(ctx)
+		return c.tx.Misled()
+	}
+	c.tx.ShowCurrent(rows...)
+	return nil
+}
+
+func (l *locker) rowIDs() []stmt.RowID { return rowIDs(l.targets) }
+
+func rowIDs(targets []*target) []stmt.RowID {
+	rows := make([]stmt.RowID, len(targets))
+	for i, t := range targets {
 		rows[i] = t.row
 	}
 	return rows
@@ -27,16 +44,6 @@ func (l *locker) rows() []stmt.RowID {
 
 // retake locks the same rows in another transaction, and gives no verdict.
 func (l *locker) retake(ctx context.Context, tx *conn.Handle) error {
-	l.tx = tx
+	l.tx, l.rows, l.whole = tx, nil, false
 	return catalog.UseToLock(ctx, tx, l.plan, func() error { return l.lock(ctx) })
-}
-
-// rowsOf returns the rows that have the keys which [Next] has read.
-func rowsOf[K any](p *stmt.Plan, keys []K) (rows []stmt.RowID) {
-	for _, key := range keys {
-		if row, err := p.Row(key); err == nil { // or else K can be scanned and not bound
-			rows = append(rows, row)
-		}
-	}
-	return rows
 }

@@ -1,0 +1,39 @@
+package dialect_test
+
+import (
+	"testing"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
+)
+
+func TestControlOf(t *testing.T) {
+	for _, c := range []struct {
+		on        *dialect.Dialect
+		sql       string
+		control   dialect.Control
+		savepoint string
+	}{
+		{dialect.MySQL, "SAVEPOINT sp1", dialect.SetsSavepoint, "sp1"},
+		{dialect.MySQL, "/* app */ savepoint `a_b`;", dialect.SetsSavepoint, "a_b"},
+		{dialect.Postgres, "SAVEPOINT total", dialect.SetsSavepoint, "total"},
+		{dialect.Postgres, "SAVEPOINT work", dialect.SetsSavepoint, "work"},
+		{dialect.Postgres, `RELEASE "x"`, dialect.ReleasesSavepoint, "x"},
+		{dialect.Postgres, "RELEASE SAVEPOINT SP_0a", dialect.ReleasesSavepoint, "SP_0a"},
+		{dialect.SQLite, "ROLLBACK TRANSACTION TO savepoint_1", dialect.RollsBackToSavepoint, "savepoint_1"},
+		{dialect.MySQL, "ROLLBACK WORK\nTO SAVEPOINT s", dialect.RollsBackToSavepoint, "s"},
+		{dialect.MySQL, "ROLLBACK", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "ROLLBACK AND CHAIN", dialect.EndsTransaction, ""},
+		{dialect.Postgres, "-- done\ncommit;", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "START TRANSACTION", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "TRUNCATE t", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "CREATE TABLE temporary_t (n INT)", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "CREATE TEMPORARY TABLE t (n INT)", dialect.NoControl, ""},
+		{dialect.Postgres, "TRUNCATE t", dialect.NoControl, ""},
+		{dialect.Postgres, "INSERT INTO t VALUES ('; COMMIT')", dialect.NoControl, ""},
+		{dialect.Postgres, "", dialect.NoControl, ""},
+	} {
+		if control, savepoint := c.on.ControlOf(c.sql); control != c.control || savepoint != c.savepoint {
+			t.Errorf("%s, %q: got %d and %q, want %d and %q", c.on.Name, c.sql, control, savepoint, c.control, c.savepoint)
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
+)
+
+// relayTx is a transaction of an [OpenDB]: a real one, or else a savepoint in rowlatch's.
+type relayTx struct {
+	on   *relay
+	real *sql.Tx
+
+	ctx       context.Context // the one that it was begun with
+	in        joined
+	savepoint *conn.Savepoint
+	readOnly  bool
+	before    int64       // the outer transaction's writes when it began
+	read      atomic.Bool // a query has been sent through it
+	wrote     atomic.Bool // and anything else
+}
+
+func (r *relay) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	h, c, err := r.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tx, level := &relayTx{on: r, ctx: ctx, in: joined{h}, readOnly: opts.ReadOnly}, sql.IsolationLevel(opts.Isolation)
+	if h == nil {
+		tx.real, err = c.BeginTx(ctx, &sql.TxOptions{Isolation: level, ReadOnly: opts.ReadOnly})
+	} else {
+		defer tx.in.takeTurn()()
+		tx.savepoint, err = h.Savepoint(ctx, level)
+		tx.before = h.Tx().Writes()
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.tx.Store(tx)
+	return tx, nil
+}
+
+func (t *relayTx) destination(query string) (destination, error) {
+	if t.real != nil {
+		return direct{t.real}, nil
+	}
+	if dialect.Selects(query) {
+		t.read.Store(true)
+	} else {
+		t.wrote.Store(true)
+	}
+	return t.in, t.savepoint.Err()
+}
+
+func (t *relayTx) Commit() error {
+	defer t.on.tx.Store(nil)
+	if t.real != nil {
+		return t.real.Commit()
+	}
+	defer t.in.takeTurn()()
+	return t.savepoint.Release(t.ctx)
+}
+
+func (t *relayTx) Rollback() error {
+	defer t.on.tx.Store(nil)
+	if t.real != nil {
+		return t.real.Rollback()
+	}
+	if t.ctx.Err() != nil {
+		// database/sql then calls this in the background, and does not make the caller wait.
+		// A rollback to the savepoint could undo what the caller has written since.
+		t.in.tx.Tx().Abort(t.ctx, fmt.Errorf("the context of a nested transaction has ended: %w", conn.Cancelled(t.ctx)))
+	}
+	defer t.in.takeTurn()()
+	// One that has only read is often ended by a deferred Rollback. What has been written beside it is not its to undo.
+	if tx := t.in.tx.Tx(); (t.readOnly || t.read.Load()) && !t.wrote.Load() && tx.Writes() != t.before {
+		if t.readOnly && t.savepoint.Release(t.ctx) == nil {
+			return nil
+		}
+		if tx.Abort(t.ctx, errOthersWrites); t.readOnly {
+			return nil
+		}
+	}
+	t.savepoint.Rollback(t.ctx)
+	return nil
+}
+
+var errOthersWrites = errs.Unsupported("to roll back a nested transaction that has only read would undo what was written beside it: " +
+	"end it before you write, begin it ReadOnly, or write through it, as with sqldb.WrapTx")
+
+// transaction returns a handle on the transaction that r's own stands for.
+func (r *relay) transaction(d rowlatch.Dialect) *rowlatch.DB {
+	switch t := r.tx.Load(); {
+	case t == nil:
+		return invalid("%w", sql.ErrTxDone)
+	case t.real != nil:
+		return Wrap(t.real, d)
+	default:
+		t.wrote.Store(true)
+		return (*rowlatch.DB)(t.in.tx)
+	}
+}
+
+func (t *relayTx) physical() physical {
+	if t.real != nil {
+		return physicalOf(t.real)
+	}
+	return t.in.tx.Driver().(interface{ physical() physical }).physical()
+}
