@@ -45,9 +45,9 @@ type Entry struct {
 
 var accounts = rowlatch.Table{Name: "accounts", Version: "version", Scope: []rowlatch.Clause{rowlatch.IsNull("deleted_at")}}
 
-func each(t *testing.T, test func(t *testing.T, db *testdb.Target, orm *bun.DB), filters ...testdb.Filter) {
+func each(t *testing.T, on recipe.Pool, test func(t *testing.T, db *testdb.Target, orm *bun.DB), filters ...testdb.Filter) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		test(t, db, setUp(t, bun.NewDB(db.Pool.SQL, map[rowlatch.Dialect]schema.Dialect{
+		test(t, db, setUp(t, bun.NewDB(on(t, db), map[rowlatch.Dialect]schema.Dialect{
 			rowlatch.Postgres: pgdialect.New(), rowlatch.MySQL: mysqldialect.New(), rowlatch.SQLite: sqlitedialect.New(),
 		}[db.Dialect])))
 	}, append(filters, testdb.Only(testdb.AdapterSQL))...)
@@ -72,11 +72,11 @@ func transact(orm bun.IDB, dialect rowlatch.Dialect) recipe.Transact {
 }
 
 func TestTransaction(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target, orm *bun.DB) { recipe.Joins(t, db, transact(orm, db.Dialect)) })
+	each(t, recipe.Plain, func(t *testing.T, db *testdb.Target, orm *bun.DB) { recipe.Joins(t, db, transact(orm, db.Dialect)) })
 }
 
 func TestNestedTransaction(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target, orm *bun.DB) {
+	each(t, recipe.Plain, func(t *testing.T, db *testdb.Target, orm *bun.DB) {
 		errAbort := errors.New("abort")
 		recipe.Check(t, orm.RunInTx(t.Context(), nil, func(ctx context.Context, tx bun.Tx) error {
 			recipe.Is(t, transact(tx, db.Dialect)(ctx, func(ctx context.Context, tx *rowlatch.DB) error {
@@ -91,7 +91,7 @@ func TestNestedTransaction(t *testing.T) {
 
 // bun takes every ? for a placeholder, also the one in this column's name.
 func TestArgumentsAreNotInterpolated(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target, orm *bun.DB) {
+	each(t, recipe.Plain, func(t *testing.T, db *testdb.Target, orm *bun.DB) {
 		_, err := db.SQL.Exec(`ALTER TABLE accounts ADD COLUMN ` + db.Quote("why?") + ` TEXT`)
 		recipe.Check(t, err)
 		recipe.Check(t, orm.RunInTx(t.Context(), nil, func(ctx context.Context, tx bun.Tx) error {
@@ -108,7 +108,7 @@ func TestArgumentsAreNotInterpolated(t *testing.T) {
 	})
 }
 
-func TestModel(t *testing.T) { each(t, checkModel) }
+func TestModel(t *testing.T) { each(t, recipe.Following, checkModel) }
 
 func checkModel(t *testing.T, target *testdb.Target, orm *bun.DB) {
 	ctx, db := t.Context(), sqldb.Wrap(orm.DB, target.Dialect)

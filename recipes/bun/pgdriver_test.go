@@ -23,6 +23,10 @@ func TestPgdriver(t *testing.T) {
 		"transaction": func(t *testing.T, db *testdb.Target, orm *bun.DB) {
 			recipe.Joins(t, db, transact(orm, db.Dialect))
 		},
+		"inside": func(t *testing.T, db *testdb.Target, orm *bun.DB) {
+			db.DB = sqldb.Wrap(orm.DB, db.Dialect)
+			recipe.RunsInside(t, db, repository{bun.NewDB(recipe.Following(t, db), pgdialect.New())})
+		},
 		"pruning": func(t *testing.T, db *testdb.Target, orm *bun.DB) {
 			recipe.Is(t, migrations.Up(t.Context(), db.SQL, db.Dialect), nil)
 			db.Exec(t, `INSERT INTO rowlatch_idempotency (scope, request_key, fingerprint, claim, claimed_until, expires_at) VALUES ('', 'old', '', '', 0, 1)`)

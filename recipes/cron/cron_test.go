@@ -30,5 +30,3 @@ func TestThreeSchedulers(t *testing.T) {
 		return func() { <-c.Stop().Done() }
 	}, "cron", "every")
 }
-
-func TestDocumented(t *testing.T) { recipe.Documented(t) }

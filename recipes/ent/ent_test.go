@@ -25,13 +25,13 @@ var dialects = map[rowlatch.Dialect]string{rowlatch.Postgres: dialect.Postgres, 
 // ent's migration writes to the generated package's tables.
 var migrating sync.Mutex
 
-func each(t *testing.T, test func(t *testing.T, db *testdb.Target, client *model.Client)) {
+func each(t *testing.T, on recipe.Pool, test func(t *testing.T, db *testdb.Target, client *model.Client)) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		pool := db.Pool.SQL
 		if db.Dialect == rowlatch.SQLite {
-			pool = db.Open(t, testdb.Param("_pragma", "foreign_keys(1)")).SQL
+			db.Pool = db.Open(t, testdb.Param("_pragma", "foreign_keys(1)"))
+			db.DB = db.Pool.DB
 		}
-		client := model.NewClient(model.Driver(entsql.OpenDB(dialects[db.Dialect], pool)))
+		client := model.NewClient(model.Driver(entsql.OpenDB(dialects[db.Dialect], on(t, db))))
 		migrating.Lock()
 		err := client.Schema.Create(t.Context())
 		migrating.Unlock()
@@ -59,7 +59,7 @@ func transact(client *model.Client, dialect rowlatch.Dialect) recipe.Transact {
 }
 
 func TestTransaction(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target, client *model.Client) {
+	each(t, recipe.Plain, func(t *testing.T, db *testdb.Target, client *model.Client) {
 		if err := recipe.Withdraw(t.Context(), sqldb.WrapTx(client, db.Dialect)); err == nil {
 			t.Error("WrapTx took a client for a transaction")
 		}
@@ -68,7 +68,7 @@ func TestTransaction(t *testing.T) {
 }
 
 func TestModel(t *testing.T) {
-	each(t, func(t *testing.T, target *testdb.Target, client *model.Client) {
+	each(t, recipe.Following, func(t *testing.T, target *testdb.Target, client *model.Client) {
 		ctx, db := t.Context(), target.DB
 		store := recipe.Store[model.Account](t, recipe.Accounts)
 

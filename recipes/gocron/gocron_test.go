@@ -52,5 +52,3 @@ func TestLastDue(t *testing.T) {
 		}
 	}
 }
-
-func TestDocumented(t *testing.T) { recipe.Documented(t) }

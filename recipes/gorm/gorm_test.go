@@ -67,14 +67,15 @@ func open(t *testing.T, dialector gorm.Dialector, prepare bool) *gorm.DB {
 	return orm
 }
 
-func each(t *testing.T, test func(t *testing.T, db *testdb.Target, orm *gorm.DB)) {
+func each(t *testing.T, on recipe.Pool, test func(t *testing.T, db *testdb.Target, orm *gorm.DB)) {
 	for _, prepare := range []bool{false, true} {
 		t.Run(fmt.Sprint("PrepareStmt=", prepare), func(t *testing.T) {
 			testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+				pool := on(t, db)
 				test(t, db, open(t, map[rowlatch.Dialect]gorm.Dialector{
-					rowlatch.Postgres: postgres.New(postgres.Config{Conn: db.Pool.SQL}),
-					rowlatch.MySQL:    mysql.New(mysql.Config{Conn: db.Pool.SQL}),
-					rowlatch.SQLite:   sqlite.New(sqlite.Config{Conn: db.Pool.SQL}),
+					rowlatch.Postgres: postgres.New(postgres.Config{Conn: pool}),
+					rowlatch.MySQL:    mysql.New(mysql.Config{Conn: pool}),
+					rowlatch.SQLite:   sqlite.New(sqlite.Config{Conn: pool}),
 				}[db.Dialect], prepare))
 			}, testdb.Only(testdb.AdapterSQL), func(db *testdb.Target) bool { return !prepare || testdb.Direct(db) })
 		})
@@ -93,11 +94,11 @@ func transact(orm *gorm.DB, dialect rowlatch.Dialect) recipe.Transact {
 }
 
 func TestTransaction(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target, orm *gorm.DB) { recipe.Joins(t, db, transact(orm, db.Dialect)) })
+	each(t, recipe.Plain, func(t *testing.T, db *testdb.Target, orm *gorm.DB) { recipe.Joins(t, db, transact(orm, db.Dialect)) })
 }
 
 func TestNestedTransaction(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target, orm *gorm.DB) {
+	each(t, recipe.Plain, func(t *testing.T, db *testdb.Target, orm *gorm.DB) {
 		errAbort := errors.New("abort")
 		recipe.Check(t, orm.Transaction(func(tx *gorm.DB) error {
 			recipe.Is(t, transact(tx, db.Dialect)(t.Context(), func(ctx context.Context, tx *rowlatch.DB) error {
@@ -111,7 +112,7 @@ func TestNestedTransaction(t *testing.T) {
 }
 
 func TestThePoolIsRefused(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target, orm *gorm.DB) {
+	each(t, recipe.Plain, func(t *testing.T, db *testdb.Target, orm *gorm.DB) {
 		recipe.Check(t, orm.Transaction(func(tx *gorm.DB) error {
 			for name, pool := range map[string]gorm.ConnPool{"tx.ConnPool": tx.ConnPool, "orm.Statement.ConnPool": orm.Statement.ConnPool} {
 				err := recipe.Withdraw(t.Context(), sqldb.WrapTx(pool, db.Dialect))
@@ -126,7 +127,7 @@ func TestThePoolIsRefused(t *testing.T) {
 }
 
 func TestModel(t *testing.T) {
-	each(t, func(t *testing.T, target *testdb.Target, orm *gorm.DB) {
+	each(t, recipe.Following, func(t *testing.T, target *testdb.Target, orm *gorm.DB) {
 		ctx := t.Context()
 		pool, err := orm.DB()
 		recipe.Check(t, err)

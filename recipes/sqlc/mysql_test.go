@@ -48,9 +48,10 @@ func TestMySQLOwnTransaction(t *testing.T) {
 
 func TestMySQLInTx(t *testing.T) {
 	eachMySQL(t, func(t *testing.T, db *testdb.Target, _ *mysql.Queries) {
+		queries := mysql.New(recipe.Following(t, db))
 		recipe.Joins(t, db, func(ctx context.Context, work recipe.Work) error {
 			return rowlatch.InTx(ctx, db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
-				if err := mysql.New(sqldb.Unwrap(tx)).AddEntry(ctx, mysqlEntry); err != nil {
+				if err := queries.AddEntry(ctx, mysqlEntry); err != nil {
 					return err
 				}
 				return work(ctx, tx)

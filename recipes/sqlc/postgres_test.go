@@ -48,10 +48,12 @@ func TestPostgresOwnTransaction(t *testing.T) {
 }
 
 func TestPostgresInTx(t *testing.T) {
-	eachPostgres(t, func(t *testing.T, db *testdb.Target, _ *postgres.Queries) {
-		recipe.Joins(t, db, func(ctx context.Context, work recipe.Work) error {
-			return rowlatch.InTx(ctx, db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
-				if err := postgres.New(pgxdb.Unwrap(tx)).AddEntry(ctx, postgresEntry); err != nil {
+	eachPostgres(t, func(t *testing.T, target *testdb.Target, _ *postgres.Queries) {
+		db := target.DB
+		recipe.Joins(t, target, func(ctx context.Context, work recipe.Work) error {
+			return rowlatch.InTx(ctx, db, func(ctx context.Context, tx *rowlatch.DB) error {
+				queries := postgres.New(pgxdb.Unwrap(rowlatch.Current(ctx, db)))
+				if err := queries.AddEntry(ctx, postgresEntry); err != nil {
 					return err
 				}
 				return work(ctx, tx)

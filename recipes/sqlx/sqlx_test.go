@@ -8,6 +8,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/recipes/internal/recipe"
 	"github.com/rowlatch/rowlatch/sqldb"
@@ -29,12 +30,12 @@ type Audit struct {
 	Version int64      `db:"version"`
 }
 
-func each(t *testing.T, test func(t *testing.T, db *testdb.Target, x *sqlx.DB)) {
+func each(t *testing.T, on recipe.Pool, test func(t *testing.T, db *testdb.Target, x *sqlx.DB)) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		db.Exec(t, `CREATE TABLE accounts (id {autokey}, owner TEXT NOT NULL, balance BIGINT NOT NULL,
 			note TEXT, seen_at {timestamp}, version BIGINT NOT NULL DEFAULT 1)`)
 		db.Exec(t, `CREATE TABLE entries (account_id BIGINT NOT NULL, amount BIGINT NOT NULL)`)
-		x := sqlx.NewDb(db.Pool.SQL, db.Driver())
+		x := sqlx.NewDb(on(t, db), db.Driver())
 		_, err := x.NamedExec(`INSERT INTO accounts (owner, balance, seen_at) VALUES (:owner, :balance, :seen_at)`,
 			Account{Name: "a", Balance: 100, Audit: Audit{SeenAt: new(time.Now())}})
 		recipe.Check(t, err)
@@ -42,27 +43,23 @@ func each(t *testing.T, test func(t *testing.T, db *testdb.Target, x *sqlx.DB)) 
 	}, testdb.Only(testdb.AdapterSQL))
 }
 
-func TestTransaction(t *testing.T) {
-	each(t, func(t *testing.T, db *testdb.Target, x *sqlx.DB) {
-		recipe.Joins(t, db, func(ctx context.Context, work recipe.Work) error {
-			tx, err := x.BeginTxx(ctx, nil)
-			if err != nil {
+func transact(x *sqlx.DB, dialect rowlatch.Dialect) recipe.Transact {
+	return func(ctx context.Context, work recipe.Work) error {
+		return repository{x, x}.Transact(ctx, func(r recipe.Repository) error {
+			if err := r.Add(ctx, -30); err != nil {
 				return err
 			}
-			defer func() { _ = tx.Rollback() }()
-			if _, err := tx.ExecContext(ctx, tx.Rebind(`INSERT INTO entries VALUES (?, ?)`), 1, -30); err != nil {
-				return err
-			}
-			if err := work(ctx, sqldb.WrapTx(tx, db.Dialect)); err != nil {
-				return err
-			}
-			return tx.Commit()
+			return work(ctx, sqldb.WrapTx(r.(repository).on.(*sqlx.Tx), dialect))
 		})
-	})
+	}
+}
+
+func TestTransaction(t *testing.T) {
+	each(t, recipe.Plain, func(t *testing.T, db *testdb.Target, x *sqlx.DB) { recipe.Joins(t, db, transact(x, db.Dialect)) })
 }
 
 func TestModel(t *testing.T) {
-	each(t, func(t *testing.T, target *testdb.Target, x *sqlx.DB) {
+	each(t, recipe.Following, func(t *testing.T, target *testdb.Target, x *sqlx.DB) {
 		ctx, db := t.Context(), sqldb.Wrap(x.DB, target.Dialect)
 		store := recipe.Store[Account](t, recipe.Accounts)
 		find := func(id int64) (a Account) {

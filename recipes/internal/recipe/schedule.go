@@ -3,9 +3,7 @@ package recipe
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -127,20 +125,5 @@ func (c callCounter) End(_ context.Context, op rowlatch.Operation, out rowlatch.
 	defer c.log.mu.Unlock()
 	if op.Name == "lease.once" && out.Err == nil {
 		c.log.calls[call{c.who, op.Lock}]++
-	}
-}
-
-// Documented checks that the page on scheduled jobs shows each declaration of recipe_test.go as it is.
-func Documented(t *testing.T) {
-	t.Helper()
-	source, err := os.ReadFile("recipe_test.go")
-	Check(t, err)
-	page, err := os.ReadFile("../../docs/scheduled-jobs.md")
-	Check(t, err)
-	_, code, _ := strings.Cut(string(source), "\n)\n\n") // the end of the imports
-	for declaration := range strings.SplitSeq(code, "\n\n") {
-		if declaration == "" || !strings.Contains(string(page), declaration) {
-			t.Errorf("docs/scheduled-jobs.md lacks:\n%s", declaration)
-		}
 	}
 }

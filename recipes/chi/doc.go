@@ -1,0 +1,2 @@
+// Package chi tests package rowlatchhttp under the router chi.
+package chi

@@ -1,0 +1,2 @@
+// Package gin tests package rowlatchhttp under gin.
+package gin
