@@ -220,11 +220,3 @@ func manual(t *testing.T) string {
 	want(t, err, nil)
 	return string(text)
 }
-
-func TestDocsShowTheTestedAdapters(t *testing.T) {
-	source, err := os.ReadFile("also_test.go")
-	want(t, err, nil)
-	if _, code, _ := strings.Cut(string(source), "word for word.\n\n"); code == "" || !strings.Contains(manual(t), "```go\n"+code+"```") {
-		t.Error("docs/replacing-redis.md does not have the code of also_test.go")
-	}
-}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ func TestCheckout(t *testing.T) {
 		c.addCoupon("FIVE")
 
 		// A refusal undoes the earlier lines, and leaves the key free.
-		c.checkout("a", `{"customer":"c1","items":[{"product_id":1,"quantity":2},{"product_id":2,"quantity":2}]}`).
+		c.checkout("a", `{"items":[{"product_id":1,"quantity":2},{"product_id":2,"quantity":2}]}`).
 			want(409, "out_of_stock", "product 2 has 1 in stock")
 		c.wantStock(10)
 		first := c.checkout("a", cart(2, "FIVE")).want(201, `"total_cents":1300`, `"status":"unpaid"`).wantHeader("Idempotent-Replayed", "")
@@ -24,9 +25,8 @@ func TestCheckout(t *testing.T) {
 		}
 		c.do("GET "+first.location(), "").want(200, first.body)
 
-		sameCart := `{"coupon":"five", "customer":"c1", "items":[{"product_id":1,"quantity":1},{"product_id":1,"quantity":1}]}`
-		c.checkout(`"a"`, sameCart).want(201, first.body).wantHeader("Idempotent-Replayed", "true")
-		c.checkout("a", cart(3, "FIVE")).want(422, "idempotency_key_reused")
+		c.checkout(`"a"`, cart(2, "FIVE")).want(201, first.body).wantHeader("Idempotent-Replayed", "true").wantHeader("Location", first.location())
+		c.checkout("a", cart(3, "FIVE")).want(422, "Idempotency-Key")
 		c.checkout("b", cart(1, "FIVE")).want(409, "coupon FIVE is held")
 		c.wantStock(8)
 
@@ -42,8 +42,30 @@ func TestCheckout(t *testing.T) {
 		c.wantStock(0)
 
 		c.do("POST /coupons", `{"code":"BIG","discount_cents":99999}`).want(201)
-		c.checkout("f", `{"customer":"c1","items":[{"product_id":2,"quantity":1}],"coupon":"BIG"}`).want(201, `"total_cents":0`)
+		c.checkout("f", `{"items":[{"product_id":2,"quantity":1}],"coupon":"BIG"}`).want(201, `"total_cents":0`)
 	})
+}
+
+func TestEachCustomerHasOwnKeysAndAllowance(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		config := testConfig()
+		config.Checkouts = 2
+		c, _ := serve(t, dsnOf(db), config)
+		c.addProduct(10)
+		as := func(customer string) response {
+			return c.do("POST /orders", cart(1, ""), "Customer: "+customer, "Idempotency-Key: k")
+		}
+		// The second name is also the scope of payments, and the third is longer than a scope may be.
+		for _, customer := range []string{"c1", "payment", strings.Repeat("茶", 200)} {
+			as(customer).want(201, customer).wantHeader("Idempotent-Replayed", "").wantHeader("RateLimit-Policy", `"checkouts";q=2;w=60`)
+		}
+		c.do("POST /payments", payment("k", 1, 900)).want(200, `"accepted":true`)
+		testdb.Eventually(t, "c1's allowance to run out", func() bool { return as("c1").status == 429 })
+		as("payment").want(201).wantHeader("Idempotent-Replayed", "true")
+		as("\xff").want(422, "customer")
+		c.do("POST /orders", `{"customer":"c3","items":[{"product_id":1,"quantity":1}]}`, "Customer: c2", "Idempotency-Key: k").want(400, "customer")
+		c.wantStock(7)
+	}, everyServer)
 }
 
 // lockProducts holds up every checkout until the returned function is called.
@@ -61,7 +83,7 @@ func lockProducts(t *testing.T, db *testdb.Target) (unlock func()) {
 
 func TestCheckoutInProgress(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		config := testConfig(t)
+		config := testConfig()
 		config.DuplicateWait = 200 * time.Millisecond
 		c, _ := serve(t, db.DSN, config)
 		c.addProduct(5)
@@ -70,7 +92,7 @@ func TestCheckoutInProgress(t *testing.T) {
 		for range 2 {
 			go func() { answers <- c.checkout("k", cart(1, "")) }()
 		}
-		(<-answers).want(409, "in_progress").wantHeader("Retry-After", "1")
+		(<-answers).want(409, "in progress").wantHeader("Retry-After", "1")
 		unlock()
 		first := (<-answers).want(201)
 		c.checkout("k", cart(1, "")).want(201, first.body)
@@ -81,11 +103,16 @@ func TestCheckoutInProgress(t *testing.T) {
 func TestUnknownOutcome(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		proxy := db.Proxy(t)
-		c, _ := serve(t, db.DSNWith(t, testdb.Addr(proxy.Addr())), testConfig(t))
+		c, _ := serve(t, db.DSNWith(t, testdb.Addr(proxy.Addr())), testConfig())
 		c.addProduct(5)
 
+		// The rate limit commits first, and its commit is not the one to cut.
+		unlock, answer := lockProducts(t, db), make(chan response, 1)
+		go func() { answer <- c.checkout("k", cart(2, "")) }()
+		testdb.Eventually(t, "the rate limit to commit", func() bool { return db.Int(t, `SELECT COUNT(*) FROM rowlatch_limits`) > 0 })
 		proxy.CutAfterCommit()
-		c.checkout("k", cart(2, "")).want(503, "unknown_outcome").wantHeader("Retry-After", "1")
+		unlock()
+		(<-answer).want(503, "may or may not").wantHeader("Retry-After", "1")
 		order := c.checkout("k", cart(2, "")).want(201).wantHeader("Idempotent-Replayed", "true").location()
 		c.wantStock(3)
 

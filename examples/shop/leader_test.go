@@ -31,7 +31,7 @@ func TestReplacedLeaderClosesNothing(t *testing.T) {
 		}
 
 		order := c.checkout("k", cart(2, "")).want(201).location()
-		tried := regexp.MustCompile(`lost|closed an overdue order`)
+		tried := regexp.MustCompile(`lost`)
 		testdb.Eventually(t, "the old leader to try", func() bool { return tried.MatchString(p.log()) })
 		c.do("GET "+order, "").want(200, "unpaid")
 

@@ -8,13 +8,12 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/examples/shop/store"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 )
@@ -23,19 +22,22 @@ const (
 	loadProducts = 3
 	loadStock    = 100
 	loadCoupons  = 8
-	buyers       = 6
-	perPhase     = 30 // orders before the kill, and after it
+	perPhase     = 10 // orders before each kill, and after the last
 )
 
-func TestThreeProcessesSurviveAKill(t *testing.T) {
+func TestKillsLoseNoOrderAndNoEvent(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		hook := newReceiver(t)
 		// They start together on an empty database, so they also race to migrate it.
-		fleet := startFleet(t, dsnOf(db), "-pay-within=2s", "-sweep-every=100ms", "-leader-ttl=3s")
+		var fleet []*process
+		for i := range 4 {
+			fleet = append(fleet, start(t, dsnOf(db), "-pay-within=2s", "-sweep-every=300ms", "-leader-ttl=3s", "-publish-within=2s", hook.flag(i)))
+		}
 		l := &load{acknowledged: map[string]store.Order{}}
 		for _, p := range fleet {
 			l.clients = append(l.clients, p.client(t))
 		}
-		for range loadProducts {
+		for range loadProducts + 1 {
 			l.clients[0].addProduct(loadStock)
 		}
 		for i := range loadCoupons {
@@ -45,26 +47,43 @@ func TestThreeProcessesSurviveAKill(t *testing.T) {
 		var wg sync.WaitGroup
 		stop := func() { l.stopped.Store(true); wg.Wait() }
 		defer stop()
-		for buyer := range uint64(buyers) {
+		buyers := uint64(6)
+		if db.Dialect == rowlatch.SQLite { // whose one writer is not chosen fairly
+			buyers = 2
+		}
+		for buyer := range buyers {
 			wg.Go(func() { l.buy(buyer) })
 		}
+		spare := []store.Line{{ProductID: loadProducts + 1, Quantity: 1}} // the buyers leave it alone
+
+		// The leader dies between a commit and its publication, which the receiver holds off.
 		l.await(t, perPhase)
 		victim := leader(t, fleet)
-		fleet[victim].signal(t, syscall.SIGKILL)
-		fleet[victim].wantExit(t, -1)
-		fleet = slices.Delete(fleet, victim, victim+1)
+		hook.down.Store(true)
+		l.place(victim, store.Cart{Customer: "unpublished", Items: spare})
+		fleet[victim].kill(t)
+		hook.down.Store(false)
+
+		// Two more die in the middle of a publication: one before the receiver has the event, and one after.
+		var repeated int64
+		for _, stored := range []bool{false, true} {
+			l.await(t, perPhase)
+			repeated = hook.interrupt(t, fleet, stored)
+		}
 		l.await(t, perPhase)
 		stop()
 
 		// Only a new leader can close this one.
-		l.place(0, store.Cart{Customer: "last", Items: []store.Line{{ProductID: 1, Quantity: 1}}})
-		testdb.Eventually(t, "a new leader to close the unpaid orders", func() bool {
-			return db.Int(t, `SELECT COUNT(*) FROM orders WHERE status = 'unpaid'`) == 0
-		})
+		l.place(0, store.Cart{Customer: "last", Items: spare})
+		drain(t, db, `orders WHERE status = 'unpaid'`)
+		drain(t, db, `outbox`)
 		for _, p := range fleet {
-			p.signal(t, syscall.SIGTERM)
-			p.wantExit(t, 0)
+			if p.running() {
+				p.signal(t, syscall.SIGTERM)
+				p.wantExit(t, 0)
+			}
 		}
+		hook.checkEvents(t, db, repeated)
 		checkBooks(t, db, loadStock)
 		l.checkOrders(t, db)
 
@@ -77,15 +96,12 @@ func TestThreeProcessesSurviveAKill(t *testing.T) {
 }
 
 func TestInstancesCreateOneSQLiteFile(t *testing.T) {
-	fleet := startFleet(t, filepath.Join(t.TempDir(), "new shop.db"))
+	file := filepath.Join(t.TempDir(), "new shop.db")
+	fleet := []*process{start(t, file), start(t, file), start(t, file)}
 	for _, p := range fleet {
 		p.client(t).addProduct(1)
 	}
 	fleet[0].client(t).do("GET /products/3", "").want(200)
-}
-
-func startFleet(t *testing.T, dsn string, flags ...string) []*process {
-	return []*process{start(t, dsn, flags...), start(t, dsn, flags...), start(t, dsn, flags...)}
 }
 
 var leading = regexp.MustCompile(`msg=leading token=(\d+)\n`)
@@ -129,10 +145,10 @@ func (l *load) send(instance int, request, body string, headers ...string) respo
 	for try := 0; ; try++ {
 		c := l.clients[(instance+try)%len(l.clients)]
 		r, err := c.try(request, body, headers...)
-		if err == nil && r.status != 503 && !strings.Contains(r.body, string(store.InProgress)) {
+		if err == nil && r.header.Get("Retry-After") == "" {
 			return r
 		}
-		if try == 10 {
+		if try == 10*len(l.clients) {
 			c.t.Errorf("%s: no definite answer: %v %s", request, err, r.body)
 			return response{t: c.t}
 		}
@@ -154,10 +170,10 @@ func (l *load) record(r response, success int) bool {
 	return true
 }
 
-func (l *load) place(instance int, cart store.Cart) (path string, ok bool) {
+func (l *load) place(instance int, cart store.Cart) (r response, ok bool) {
 	body, _ := json.Marshal(cart)
-	r := l.send(instance, "POST /orders", string(body), "Idempotency-Key: "+cart.Customer)
-	return r.location(), l.record(r, 201)
+	r = l.send(instance, "POST /orders", string(body), "Customer: "+cart.Customer, "Idempotency-Key: "+cart.Customer)
+	return r, l.record(r, 201)
 }
 
 func (l *load) buy(buyer uint64) {
@@ -173,13 +189,16 @@ func (l *load) buy(buyer uint64) {
 		instance := random.IntN(len(l.clients))
 		var duplicate sync.WaitGroup
 		duplicate.Go(func() { l.place(instance+1, cart) })
-		path, ok := l.place(instance, cart)
+		placed, ok := l.place(instance, cart)
 		if duplicate.Wait(); !ok {
 			continue
 		}
 		l.placed.Add(1)
+		if random.IntN(4) == 0 { // writes an event that must not commit
+			l.send(instance, "POST /payments", payment(cart.Customer, placed.order().ID, 1)).want(200, `"accepted":false`)
+		}
 		for _, step := range [][]string{{}, {}, {"/cancel"}, {"/cancel", "/cancel"}, {"/pay", "/ship"}}[random.IntN(5)] {
-			l.record(l.send(random.IntN(len(l.clients)), "POST "+path+step, ""), 200)
+			l.record(l.send(random.IntN(len(l.clients)), "POST "+placed.location()+step, ""), 200)
 		}
 	}
 }

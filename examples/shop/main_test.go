@@ -26,6 +26,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	slog.SetLogLoggerLevel(slog.LevelWarn)
 	testdb.Main(m)
 }
 
@@ -39,29 +40,39 @@ func dsnOf(db *testdb.Target) string {
 	return db.DSN
 }
 
-func testConfig(t *testing.T) store.Config {
-	return store.Config{
-		PayWithin: time.Hour, SweepEvery: 20 * time.Millisecond, LeaderTTL: time.Minute, DuplicateWait: testdb.Patience,
-		Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+// settings is what the flags would give.
+type settings struct {
+	store.Config
+	api.Limits
+}
+
+func testConfig() settings {
+	return settings{
+		store.Config{PayWithin: time.Hour, SweepEvery: 20 * time.Millisecond, LeaderTTL: time.Minute, PublishWithin: time.Hour},
+		api.Limits{Checkouts: 100_000, DuplicateWait: testdb.Patience},
 	}
 }
 
-// serve starts an instance in this process, without its housekeeping.
-func serve(t *testing.T, dsn string, config store.Config) (client, *store.Store) {
+// serve starts an instance in this process, without its housekeeping or its relay.
+func serve(t *testing.T, dsn string, config settings) (client, *store.Store) {
 	t.Helper()
-	shop, err := store.Open(t.Context(), dsn, config)
+	shop, err := store.Open(t.Context(), dsn, config.Config)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { shop.Close() })
-	server := httptest.NewServer(api.New(shop, config.Logger, requestTimeout))
+	handler, err := api.New(shop, config.Limits)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return client{t, server.URL}, shop
 }
 
 func eachShop(t *testing.T, test func(t *testing.T, db *testdb.Target, c client)) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
-		c, _ := serve(t, dsnOf(db), testConfig(t))
+		c, _ := serve(t, dsnOf(db), testConfig())
 		test(t, db, c)
 	}, everyServer)
 }
@@ -156,12 +167,16 @@ func (c client) addCoupon(code string) {
 
 // cart asks for units of product 1.
 func cart(units int, coupon string) string {
-	return fmt.Sprintf(`{"customer":"c1","items":[{"product_id":1,"quantity":%d}],"coupon":%q}`, units, coupon)
+	return fmt.Sprintf(`{"items":[{"product_id":1,"quantity":%d}],"coupon":%q}`, units, coupon)
 }
 
 func (c client) checkout(key, cart string) response {
 	c.t.Helper()
-	return c.do("POST /orders", cart, "Idempotency-Key: "+key)
+	return c.do("POST /orders", cart, "Customer: c1", "Idempotency-Key: "+key)
+}
+
+func payment(id string, order, cents int64) string {
+	return fmt.Sprintf(`{"id":%q,"order_id":%d,"amount_cents":%d}`, id, order, cents)
 }
 
 func (c client) wantStock(units int) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -42,21 +43,48 @@ func TestOrderStates(t *testing.T) {
 	})
 }
 
-func housekeep(t *testing.T, shop *store.Store) {
-	ctx, stop := context.WithCancel(t.Context())
+func TestPayments(t *testing.T) {
+	eachShop(t, func(t *testing.T, db *testdb.Target, c client) {
+		c.addProduct(20)
+		c.addCoupon("FIVE")
+
+		// The refusal stands, although the order that it names exists by the time of the repeat.
+		early := c.do("POST /payments", payment("early", 1, 1300)).want(200, `"accepted":false`, "no such order")
+		c.checkout("a", cart(2, "FIVE")).want(201).wantHeader("Location", "/orders/1")
+		c.do("POST /payments", payment("early", 1, 1300)).want(200, early.body)
+
+		c.do("POST /payments", payment("short", 1, 1299)).want(200, `"accepted":false`, "costs 1300")
+		c.do("POST /payments", payment("short", 1, 1300)).want(422, "idempotency_key_reused")
+		c.do("POST /payments", payment("", 1, 1300)).want(400, "id")
+		c.do("GET /orders/1", "").want(200, "unpaid")
+		c.do("GET /coupons/FIVE", "").want(200, "held")
+
+		race(4, func(int) response {
+			return c.do("POST /payments", payment("right", 1, 1300)).want(200, `"accepted":true`)
+		})
+		c.do("POST /payments", payment("second", 1, 1300)).want(200, `"accepted":false`, "already")
+		c.do("GET /coupons/FIVE", "").want(200, "used")
+		if n := db.Int(t, `SELECT COUNT(*) FROM outbox`); n != 2 {
+			t.Errorf("%d events, want one for the checkout and one for the payment", n)
+		}
+		checkBooks(t, db, 20)
+	})
+}
+
+// background runs a loop of the shop's until the test ends.
+func background(t *testing.T, loop func(context.Context) error) {
 	done := make(chan error)
-	go func() { done <- shop.Housekeep(ctx) }()
+	go func() { done <- loop(t.Context()) }()
 	t.Cleanup(func() {
-		stop()
-		if err := <-done; err != nil {
-			t.Error(err)
+		if err := <-done; !errors.Is(err, context.Canceled) {
+			t.Errorf("the loop ended with %v", err)
 		}
 	})
 }
 
 func TestOverdueOrdersAreClosedAndOldKeysPruned(t *testing.T) {
 	eachShop(t, func(t *testing.T, db *testdb.Target, c client) {
-		config := testConfig(t)
+		config := testConfig()
 		config.PayWithin, config.SweepEvery = time.Millisecond, 200*time.Millisecond
 		hasty, shop := serve(t, dsnOf(db), config)
 		c.addProduct(10)
@@ -72,7 +100,7 @@ func TestOverdueOrdersAreClosedAndOldKeysPruned(t *testing.T) {
 		testdb.Eventually(t, "the deadline", func() bool { return time.Since(late.order().ExpiresAt) > 0 })
 		c.do("POST "+late.location()+"/pay", "").want(409, "overdue")
 
-		housekeep(t, shop)
+		background(t, shop.Housekeep)
 		testdb.Eventually(t, "the order to expire", func() bool { return c.do("GET "+late.location(), "").order().Status == store.Expired })
 		c.wantStock(7)
 		c.do("GET /coupons/FIVE", "").want(200, "issued")

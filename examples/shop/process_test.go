@@ -49,7 +49,7 @@ func start(t *testing.T, dsn string, flags ...string) *process {
 	}
 	p := &process{cmd: exec.CommandContext(t.Context(), self, append([]string{"-addr=127.0.0.1:0"}, flags...)...), exited: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), envMain+"=1", "SHOP_DSN="+dsn, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
-	p.cmd.Dir, p.cmd.Stderr = t.TempDir(), p
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = t.TempDir(), p, p
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -78,6 +78,21 @@ func (p *process) signal(t *testing.T, signal syscall.Signal) {
 	t.Helper()
 	if err := p.cmd.Process.Signal(signal); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func (p *process) kill(t *testing.T) {
+	t.Helper()
+	p.signal(t, syscall.SIGKILL)
+	p.wantExit(t, -1)
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
 	}
 }
 
@@ -114,6 +129,14 @@ func TestShutdownFinishesRequests(t *testing.T) {
 	p.wantExit(t, 0)
 }
 
+func TestEventsArePrintedByDefault(t *testing.T) {
+	p := start(t, "")
+	c := p.client(t)
+	c.addProduct(1)
+	order := strings.TrimSpace(c.checkout("k", cart(1, "")).want(201).body)
+	testdb.Eventually(t, "the event", func() bool { return strings.Contains(p.log(), `{"id":1,"order":`+order+"}\n") })
+}
+
 func TestNoPasswordInTheLog(t *testing.T) {
 	refusing := testdb.NewProxy(t, "")
 	refusing.Refuse()
@@ -136,7 +159,7 @@ func TestOtherClientsParametersAreRefused(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		proxy := db.Proxy(t)
 		for _, parameter := range []string{"useSSL=true", "ssl-mode=REQUIRED", "amp;tls=true", "charset=utf8mb4;tls=true", "pwd=s3cret"} {
-			_, err := store.Open(t.Context(), db.DSNWith(t, testdb.Addr(proxy.Addr()))+"&"+parameter, testConfig(t))
+			_, err := store.Open(t.Context(), db.DSNWith(t, testdb.Addr(proxy.Addr()))+"&"+parameter, testConfig().Config)
 			if err == nil || strings.Contains(err.Error(), "s3cret") || proxy.RoundTrips() > 0 {
 				t.Errorf("%s: %v, after %d round trips", parameter, err, proxy.RoundTrips())
 			}

@@ -34,11 +34,8 @@ func TestProducts(t *testing.T) {
 
 		c.do("PUT /products/1", product(7)).want(428)
 		c.do("DELETE /products/1", "").want(428)
-		for _, tag := range []string{`"2"`, `W/"1"`, `"01"`, `"0", W/"1"`, `"1,2"`, `"*"`, `""`, ``} {
+		for _, tag := range []string{`"2"`, `W/"1"`, `"01"`, `"0", W/"1"`, `"1,2"`, `"*"`, `"a,*,b"`, `""`, ``, `1`, `"1`, `"1" "2"`, `w/"1"`} {
 			c.do("PUT /products/1", product(7), "If-Match: "+tag).want(412).wantHeader("Content-Type", "application/problem+json")
-		}
-		for _, tag := range []string{`1`, `"1`, `"1" "2"`, `*, "1"`, `w/"1"`} {
-			c.do("PUT /products/1", product(7), "If-Match: "+tag).want(400, "If-Match")
 		}
 		c.do("PUT /products/1", product(7), "If-Match: *", "If-None-Match: *").want(412)
 		c.wantStock(5)
@@ -76,6 +73,22 @@ func TestProducts(t *testing.T) {
 	})
 }
 
+func TestATakenCodeIsNamed(t *testing.T) {
+	eachShop(t, func(t *testing.T, _ *testdb.Target, c client) {
+		coded := func(sku, barcode string) string {
+			return fmt.Sprintf(`{"name":"Mug","price_cents":900,"stock":1,"sku":%q,"barcode":%q}`, sku, barcode)
+		}
+		c.do("POST /products", coded("MUG", "1")).want(201)
+		c.addProduct(1)
+		c.do("POST /products", coded("MUG", "2")).want(409, "this sku is taken")
+		c.do("POST /products", coded("CUP", "1")).want(409, "this barcode is taken")
+		c.do("PUT /products/2", coded("CUP", "1"), "If-Match: *").want(409, "this barcode is taken")
+		c.do("DELETE /products/1", "", "If-Match: *").want(204)
+		c.do("PUT /products/2", coded("MUG", "1"), "If-Match: *").want(200)
+		c.do("GET /products", "").want(200, `"sku":"MUG","barcode":"1"`)
+	})
+}
+
 func TestBadInput(t *testing.T) {
 	eachShop(t, func(t *testing.T, db *testdb.Target, c client) {
 		c.addProduct(5)
@@ -89,8 +102,8 @@ func TestBadInput(t *testing.T) {
 			{"POST /products", ``, 400, "JSON object"},
 			{"POST /products", `null`, 400, "JSON object"},
 			{"POST /products", "{\"name\":\"\xff\"}", 400, "UTF-8"},
-			{"POST /products", `{"name":`, 400, "bad JSON"},
-			{"POST /products", product(1) + `}`, 400, "goes on"},
+			{"POST /products", `{"name":`, 400, "JSON object"},
+			{"POST /products", product(1) + `}`, 400, "one JSON object"},
 			{"POST /products", `{"colour":"red"}`, 400, "colour"},
 			{"POST /products", `{"stock":1.5}`, 400, "stock"},
 			{"POST /products", `{"name":"` + strings.Repeat("x", 70_000) + `"}`, 413, "65536"},
@@ -99,27 +112,31 @@ func TestBadInput(t *testing.T) {
 			{"POST /products", `{"name":"a\u0000","price_cents":1,"stock":1}`, 422, "name"},
 			{"POST /products", `{"name":"` + strings.Repeat("é", 201) + `","price_cents":1,"stock":1}`, 422, "name"},
 			{"POST /products", `{"id":9,"name":"Mug","price_cents":1,"stock":1}`, 422, "id"},
+			{"POST /products", `{"name":"Mug","price_cents":1,"stock":1,"sku":""}`, 422, "sku"},
+			{"POST /products", `{"name":"Mug","price_cents":1,"stock":1,"barcode":"\u0000"}`, 422, "barcode"},
 			{"POST /products", product(-1), 422, "stock"},
 			{"GET /products/mug", ``, 400, "id"},
-			{"GET /products/9223372036854775807", ``, 404, "no product"},
+			{"GET /products/9223372036854775807", ``, 404, "not among the products"},
 			{"GET /products?limit=201", ``, 400, "limit"},
 			{"PATCH /products/1", ``, 405, ""},
-			{"POST /coupons", `{"code":" ten ","discount_cents":1}`, 409, "exists"},
+			{"POST /coupons", `{"code":" ten ","discount_cents":1}`, 409, "this code is taken"},
 			{"POST /coupons", `{"code":"a/b","discount_cents":1}`, 422, "code"},
 			{"POST /coupons", `{"code":"A"}`, 422, "discount_cents"},
-			{"GET /coupons/NONE", ``, 404, "no coupon"},
-			{"POST /orders", `{"customer":"c1"}`, 422, "items"},
-			{"POST /orders", `{"items":[` + line + `]}`, 422, "customer"},
-			{"POST /orders", `{"customer":"c1","items":[` + line + `,` + line + `]}`, 422, "quantity"},
+			{"GET /coupons/NONE", ``, 404, "not among the coupons"},
+			{"POST /orders", `{}`, 422, "items"},
+			{"POST /orders", `{"items":[` + line + `,` + line + `]}`, 422, "quantity"},
+			{"POST /orders", strings.Repeat(" ", 70_000), 413, "65536"},
 			{"POST /orders", cart(0, ""), 422, "quantity"},
 			{"POST /orders", cart(-1, ""), 422, "quantity"},
 			{"POST /orders", cart(1, "NONE"), 422, "no coupon"},
-			{"GET /orders/1", ``, 404, "no order"},
-			{"POST /orders/1/pay", ``, 404, "no order"},
+			{"GET /orders/1", ``, 404, "not among the orders"},
+			{"POST /orders/1/pay", ``, 404, "not among the orders"},
 		} {
-			c.do(bad.request, bad.body, "Idempotency-Key: k").want(bad.status, bad.detail)
+			c.do(bad.request, bad.body, "Customer: c1", "Idempotency-Key: k").want(bad.status, bad.detail)
 		}
-		c.do("POST /orders", cart(1, "")).want(400, "Idempotency-Key")
+		c.do("POST /orders", cart(1, ""), "Customer: c1").want(400, "Idempotency-Key")
+		c.do("POST /orders", cart(1, ""), "Idempotency-Key: k").want(422, "customer")
+		c.do("POST /orders", strings.Repeat(" ", 70_000), "Idempotency-Key: k").want(413)
 		c.checkout(strings.Repeat("k", 256), cart(1, "")).want(400, "255")
 		c.do("POST /products", product(1), "Sec-Fetch-Site: cross-site").want(403)
 		c.wantStock(5)

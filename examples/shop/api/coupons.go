@@ -3,11 +3,11 @@ package api
 import "net/http"
 
 func (a api) createCoupon(w http.ResponseWriter, r *http.Request) error {
-	in, err := decode[struct {
+	var in struct {
 		Code          string `json:"code"`
 		DiscountCents int64  `json:"discount_cents"`
-	}](w, r)
-	if err != nil {
+	}
+	if err := decode(r, &in); err != nil {
 		return err
 	}
 	coupon, err := a.shop.CreateCoupon(r.Context(), in.Code, in.DiscountCents)
@@ -15,15 +15,10 @@ func (a api) createCoupon(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Location", "/coupons/"+coupon.Code)
-	reply(w, http.StatusCreated, coupon)
-	return nil
+	return reply(w, http.StatusCreated, coupon)
 }
 
 func (a api) getCoupon(w http.ResponseWriter, r *http.Request) error {
 	coupon, err := a.shop.Coupon(r.Context(), r.PathValue("code"))
-	if err != nil {
-		return err
-	}
-	reply(w, http.StatusOK, coupon)
-	return nil
+	return replyOK(w, coupon, err)
 }

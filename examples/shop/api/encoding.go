@@ -9,52 +9,50 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 )
 
-const maxBody = 64 << 10
-
-// decode reads a body that is one JSON object, with no fields but those of T.
-func decode[T any](w http.ResponseWriter, r *http.Request) (v T, err error) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return v, &problem{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("the body is over %d bytes", maxBody)}
+// decode reads a body that is one JSON object, with no fields but those of v.
+func decode[T any](r *http.Request, v *T) error {
+	body, err := io.ReadAll(r.Body)
+	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return &problem{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("the body is over %d bytes", large.Limit)}
 	}
-	if err != nil || !utf8.Valid(body) || !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
-		return v, badRequest("the body must be a JSON object in UTF-8")
+	if err != nil || !utf8.Valid(body) || !json.Valid(body) || bytes.TrimSpace(body)[0] != '{' {
+		return badRequest("the body must be one JSON object in UTF-8")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&v)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return v, badRequest("%s cannot be the JSON %s", wrong.Field, wrong.Value)
+	if err := decoder.Decode(v); err != nil {
+		return badRequest("%v", err)
 	}
-	if err != nil {
-		return v, badRequest("bad JSON: %s", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return v, badRequest("the body goes on after its JSON object")
-	}
-	return v, nil
+	return nil
 }
 
-func reply[T any](w http.ResponseWriter, status int, v T) {
-	send(w, status, "application/json", v)
-}
-
-func send[T any](w http.ResponseWriter, status int, contentType string, v T) {
-	w.Header().Set("Content-Type", contentType)
+func reply[T any](w http.ResponseWriter, status int, v T) error {
+	w.Header().Set("Content-Type", cmp.Or(w.Header().Get("Content-Type"), "application/json"))
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(v) // fails only if the client has gone
+	return nil
 }
 
-func pathID(r *http.Request) (int64, error) {
-	id, err := strconv.ParseInt(r.PathValue("id"), 10, 64)
-	if err != nil || id < 1 {
-		return 0, badRequest("the id in the path must be a positive integer")
+// replyOK answers with what a call to the store returned.
+func replyOK[T any](w http.ResponseWriter, v T, err error) error {
+	if err != nil {
+		return err
 	}
-	return id, nil
+	return reply(w, http.StatusOK, v)
+}
+
+// withID serves a route that has an {id}.
+func withID(next func(w http.ResponseWriter, r *http.Request, id int64) error) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		id, err := strconv.ParseInt(r.PathValue("id"), 10, 64)
+		if err != nil || id < 1 {
+			return badRequest("the id in the path must be a positive integer")
+		}
+		return next(w, r, id)
+	}
 }
 
 func queryInt(r *http.Request, name string, fallback, least, most int64) (int64, error) {

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"strings"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/examples/shop/store"
+	"github.com/rowlatch/rowlatch/idempotency"
 )
 
 // problem is the body of an error response, after RFC 9457.
@@ -23,41 +26,55 @@ func badRequest(format string, args ...any) error {
 	return &problem{http.StatusBadRequest, "bad_request", fmt.Sprintf(format, args...)}
 }
 
-var statuses = map[store.Code]int{
-	store.BadKey:            http.StatusBadRequest,
-	store.NotFound:          http.StatusNotFound,
-	store.Exists:            http.StatusConflict,
-	store.OutOfStock:        http.StatusConflict,
-	store.CouponUnavailable: http.StatusConflict,
-	store.WrongStatus:       http.StatusConflict,
-	store.Overdue:           http.StatusConflict,
-	store.InProgress:        http.StatusConflict,
-	store.Stale:             http.StatusPreconditionFailed,
-	store.Invalid:           http.StatusUnprocessableEntity,
-	store.KeyReused:         http.StatusUnprocessableEntity,
-}
-
 // explain says what a client may know of err. The database's own words go only to the log.
 func explain(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if r, ok := errors.AsType[*store.Refusal](err); ok {
-		return &problem{statuses[r.Code], string(r.Code), r.Detail}
+	if r, ok := errors.AsType[*store.Refusal](err); ok && r.Code == store.Invalid {
+		return &problem{http.StatusUnprocessableEntity, string(r.Code), r.Detail}
+	} else if ok {
+		return &problem{http.StatusConflict, string(r.Code), r.Detail}
+	}
+	if missing, ok := errors.AsType[*rowlatch.NotFoundError](err); ok {
+		return &problem{http.StatusNotFound, "not_found", fmt.Sprintf("%v is not among the %s", missing.Row.Values[0], missing.Row.Table)}
+	}
+	if taken, ok := errors.AsType[*rowlatch.ExistsError](err); ok {
+		return &problem{http.StatusConflict, "exists", fmt.Sprintf("this %s is taken", strings.Join(taken.Columns, " and "))}
 	}
 	switch {
 	case errors.Is(err, rowlatch.ErrUnknownOutcome): // first, since it may wrap a timeout
 		return &problem{http.StatusServiceUnavailable, "unknown_outcome",
 			"the request may or may not have taken effect: repeat it with the same headers, but before repeating POST /products, look for the product"}
+	case errors.Is(err, idempotency.ErrInvalidRequest):
+		return &problem{http.StatusBadRequest, "bad_idempotency_key", "a payment's id must have 1 to 255 bytes"}
+	case errors.Is(err, idempotency.ErrMismatch):
+		return &problem{http.StatusUnprocessableEntity, "idempotency_key_reused", "this id was used for a different request"}
+	case errors.Is(err, idempotency.ErrInProgress):
+		return &problem{http.StatusServiceUnavailable, "in_progress", "a request with this id is in progress: repeat the request"}
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return &problem{http.StatusServiceUnavailable, "timeout", "the request took too long, and changed nothing"}
 	}
 	return &problem{http.StatusInternalServerError, "internal", "the request failed, and changed nothing"}
 }
 
-func (p *problem) write(w http.ResponseWriter) {
-	if p.Status == http.StatusServiceUnavailable || p.Code == string(store.InProgress) {
+// A handler writes a successful response itself, and returns any failure.
+type handler func(w http.ResponseWriter, r *http.Request) error
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), Timeout)
+	defer cancel()
+	err := h(w, r.WithContext(ctx))
+	if err == nil {
+		return
+	}
+	p := explain(err)
+	if p.Status >= http.StatusInternalServerError {
+		slog.Error("request failed", "route", r.Pattern, "err", err)
+	}
+	if p.Status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	send(w, p.Status, "application/problem+json", p)
+	w.Header().Set("Content-Type", "application/problem+json")
+	_ = reply(w, p.Status, p)
 }

@@ -1,19 +1,20 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"maps"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
+	_ "github.com/go-sql-driver/mysql" // the driver "mysql"
+	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -23,106 +24,43 @@ import (
 // DSNForms lists the ways to name a database.
 const DSNForms = "postgres://user:password@host/db, mysql://user:password@host/db, user:password@tcp(host:3306)/db, or a SQLite FILE.db"
 
-const poolSize = 12
-
-// errDSN stands in for the parsers' errors, which may quote the password.
-var errDSN = errors.New("the DSN is malformed: give " + DSNForms + ", and percent-encode the password in a URL")
-
-func connect(ctx context.Context, dsn string) (pool *sql.DB, dialect rowlatch.Dialect, err error) {
-	dsn = strings.TrimSpace(dsn)
-	scheme, _, isURL := strings.Cut(dsn, "://")
-	switch ext := filepath.Ext(dsn); {
-	case scheme == "postgres" || scheme == "postgresql":
-		dialect = rowlatch.Postgres
-		pool, err = openPostgres(dsn)
-	case scheme == "mysql" || !isURL && strings.Contains(dsn, "@"):
-		dialect = rowlatch.MySQL
-		pool, err = openMySQL(dsn)
-	case !isURL && (ext == ".db" || ext == ".sqlite" || ext == ".sqlite3"):
-		dialect = rowlatch.SQLite
-		pool, err = openSQLite(ctx, strings.TrimPrefix(dsn, "file:"))
-	default:
-		err = errDSN
-	}
-	if err != nil {
-		return nil, 0, err
-	}
-	pool.SetMaxOpenConns(poolSize)
-	pool.SetMaxIdleConns(poolSize)
-	return pool, dialect, nil
+// parameters lists those that a URL may have. A driver would send one that it does not know to the
+// server after logging in, so another client's useSSL=true would give a login without TLS.
+var parameters = map[string][]string{
+	"postgres": {"sslmode", "sslrootcert", "sslcert", "sslkey", "host", "connect_timeout", "default_query_exec_mode", "application_name", "options", "search_path", "statement_timeout"},
+	"mysql":    {"tls", "timeout", "readTimeout", "writeTimeout", "charset", "interpolateParams", "parseTime", "sql_mode", "transaction_isolation"},
 }
 
-// parseURL refuses a URL in which a part of the password would pass for the host,
-// or a parameter would be lost.
-func parseURL(dsn string) (*url.URL, error) {
-	u, err := url.Parse(dsn)
-	if err != nil || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") || strings.Contains(u.Path, "=") {
-		return nil, errDSN
-	}
-	if _, err := url.ParseQuery(u.RawQuery); err != nil {
-		return nil, errDSN
-	}
-	return u, nil
-}
+var mysqlDriverForm = regexp.MustCompile(`^([^:]*):?(.*)@tcp\((.*)\)(/.*)$`)
 
-// checkSettings takes the parameters that a driver does not know. It would send
-// them to the server after logging in, so another client's useSSL=true would give
-// a login without TLS.
-func checkSettings(settings map[string]string, allowed ...string) error {
-	for name := range settings {
-		if !slices.Contains(allowed, strings.ToLower(name)) {
-			return errors.New("the DSN has a parameter that is neither the driver's nor one of " + strings.Join(allowed, ", ") +
-				": for TLS write sslmode=verify-full on PostgreSQL, and tls=true on MySQL")
-		}
+func connect(ctx context.Context, dsn string) (*sql.DB, rowlatch.Dialect, error) {
+	if slices.Contains([]string{".db", ".sqlite", ".sqlite3"}, filepath.Ext(dsn)) && !strings.Contains(dsn, "@") {
+		pool, err := openSQLite(ctx, strings.TrimPrefix(dsn, "file:"))
+		return pool, rowlatch.SQLite, err
 	}
-	return nil
-}
-
-func openPostgres(dsn string) (*sql.DB, error) {
-	u, err := parseURL(dsn)
-	if err != nil {
-		return nil, err
+	if m := mysqlDriverForm.FindStringSubmatch(dsn); m != nil {
+		dsn = "mysql://" + url.UserPassword(m[1], m[2]).String() + "@" + m[3] + m[4]
 	}
-	config, err := pgx.ParseConfig(u.String())
-	if err != nil {
-		return nil, errDSN
+	// The parser's error may quote the password. A stray @ or # means that a part of it would pass for the host.
+	u, err := url.Parse(strings.Replace(dsn, "postgresql://", "postgres://", 1))
+	if err != nil || parameters[u.Scheme] == nil || u.Fragment != "" || strings.Contains(u.RawQuery, "@") || strings.ContainsAny(u.Path, "@=?") {
+		return nil, 0, errors.New("the DSN is malformed: give " + DSNForms + ", and percent-encode the password")
 	}
-	if err := checkSettings(config.RuntimeParams, "application_name", "options", "search_path", "statement_timeout", "timezone"); err != nil {
-		return nil, err
+	query, err := url.ParseQuery(u.RawQuery)
+	maps.DeleteFunc(query, func(name string, _ []string) bool { return slices.Contains(parameters[u.Scheme], name) })
+	if err != nil || len(query) > 0 {
+		return nil, 0, fmt.Errorf("the DSN may have no parameters but %q", parameters[u.Scheme])
 	}
-	if !u.Query().Has("default_query_exec_mode") {
-		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // works through PgBouncer
+	if u.Scheme == "postgres" {
+		u.RawQuery += "&default_query_exec_mode=cache_describe" // works through PgBouncer
+		pool, err := sql.Open("pgx", u.String())
+		return pool, rowlatch.Postgres, err
 	}
-	return stdlib.OpenDB(*config), nil
-}
-
-func openMySQL(dsn string) (*sql.DB, error) {
-	if strings.HasPrefix(dsn, "mysql://") {
-		u, err := parseURL(dsn)
-		if err != nil {
-			return nil, err
-		}
-		password, _ := u.User.Password()
-		dsn = u.User.Username() + ":" + password + "@tcp(" + u.Host + ")" + cmp.Or(u.EscapedPath(), "/") + "?" + u.Query().Encode()
-	}
-	config, err := mysql.ParseDSN(dsn)
-	if err != nil || config.DBName == "" || strings.Contains(config.DBName, "=") || strings.ContainsAny(dsn[strings.LastIndex(dsn, "/"):], ";#") {
-		return nil, errDSN
-	}
-	if err := checkSettings(config.Params, "sql_mode", "time_zone", "transaction_isolation"); err != nil {
-		return nil, err
-	}
-	// rowlatch.Now is in the session's time zone, which must be the driver's.
-	config.ParseTime, config.Loc = true, time.UTC
-	if config.Params == nil {
-		config.Params = map[string]string{}
-	}
-	config.Params["time_zone"] = "'+00:00'"
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return nil, errDSN
-	}
-	return sql.OpenDB(connector), nil
+	// rowlatch.Now is in the session's time zone, which must be the driver's: UTC.
+	password, _ := u.User.Password()
+	pool, err := sql.Open("mysql", fmt.Sprintf("%s:%s@tcp(%s)%s?parseTime=true&time_zone=%s&%s",
+		u.User.Username(), password, u.Host, u.EscapedPath(), url.QueryEscape("'+00:00'"), u.Query().Encode()))
+	return pool, rowlatch.MySQL, err
 }
 
 func openSQLite(ctx context.Context, path string) (*sql.DB, error) {

@@ -56,10 +56,7 @@ func (s *Store) CreateCoupon(ctx context.Context, code string, discountCents int
 		return Coupon{}, err
 	}
 	c := Coupon{Code: code, DiscountCents: discountCents, Status: Issued}
-	err = couponRows.Insert(ctx, s.db, &c)
-	if errors.Is(err, rowlatch.ErrExists) {
-		return Coupon{}, refuse(Exists, "coupon %s exists", code)
-	}
+	err = couponRows.Insert(ctx, s.db(ctx), &c)
 	return c, err
 }
 
@@ -69,16 +66,12 @@ func (s *Store) Coupon(ctx context.Context, code string) (Coupon, error) {
 	if err != nil {
 		return Coupon{}, err
 	}
-	c, err := couponRows.Get(ctx, s.db, code)
-	if errors.Is(err, rowlatch.ErrNotFound) {
-		return Coupon{}, refuse(NotFound, "there is no coupon %s", code)
-	}
-	return c, err
+	return couponRows.Get(ctx, s.db(ctx), code)
 }
 
 // holdCoupon returns the coupon's discount. Of the checkouts that race for it, one succeeds.
-func holdCoupon(ctx context.Context, tx *rowlatch.DB, code string) (discountCents int64, err error) {
-	err = couponStatus.Transition(ctx, tx, code, Held, rowlatch.Returning("discount_cents", &discountCents))
+func (s *Store) holdCoupon(ctx context.Context, code string) (discountCents int64, err error) {
+	err = couponStatus.Transition(ctx, s.db(ctx), code, Held, rowlatch.Returning("discount_cents", &discountCents))
 	if taken, ok := errors.AsType[*statemachine.TransitionError[CouponStatus]](err); ok {
 		return 0, refuse(CouponUnavailable, "coupon %s is %s", code, taken.Found)
 	}

@@ -27,32 +27,23 @@ var gooseDialects = map[rowlatch.Dialect]struct {
 // migrate may run in every instance at once. rowlatch's own migrations allow
 // that, and bring the lease under which the instances take turns at the shop's.
 func (s *Store) migrate(ctx context.Context) error {
-	dialect := s.db.Dialect()
-	if err := migrations.Up(ctx, s.pool, dialect); err != nil {
+	dialect := s.Pool.Dialect()
+	if err := migrations.Up(ctx, s.sql, dialect); err != nil {
 		return err
 	}
-	files, err := fs.Sub(migrationFiles, gooseDialects[dialect].folder)
+	provider, err := goose.NewProvider(gooseDialects[dialect].dialect, s.sql, must(fs.Sub(migrationFiles, gooseDialects[dialect].folder)))
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(gooseDialects[dialect].dialect, s.pool, files)
-	if err != nil {
-		return err
-	}
-	locks, err := lease.New(s.db, lease.Config{Logger: s.config.Logger})
-	if err != nil {
-		return err
-	}
-	defer locks.Close()
-	err = locks.Do(ctx, "shop:migrate", func(ctx context.Context, _ *lease.Lock) error {
+	err = s.locks.Do(ctx, "shop:migrate", func(ctx context.Context, _ *lease.Lock) error {
 		_, err := provider.Up(ctx)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	for _, table := range []rowlatch.Table{products, coupons, orders, orderItems} {
-		if err := migrations.Verify(ctx, s.pool, dialect, table); err != nil {
+	for _, table := range []rowlatch.Table{products, coupons, orders, orderItems, outbox} {
+		if err := migrations.Verify(ctx, s.sql, dialect, table); err != nil {
 			return err
 		}
 	}

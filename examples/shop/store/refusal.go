@@ -13,16 +13,10 @@ type Code string
 // The kinds of refusal.
 const (
 	Invalid           Code = "invalid"
-	NotFound          Code = "not_found"
-	Exists            Code = "exists"
-	Stale             Code = "stale"
 	OutOfStock        Code = "out_of_stock"
 	CouponUnavailable Code = "coupon_unavailable"
 	WrongStatus       Code = "wrong_status"
 	Overdue           Code = "overdue"
-	BadKey            Code = "bad_idempotency_key"
-	KeyReused         Code = "idempotency_key_reused"
-	InProgress        Code = "in_progress"
 )
 
 // Refusal says why the shop did not do what was asked, in words fit for a client.
@@ -54,7 +48,7 @@ func checkRange(field string, n, least, most int64) error {
 }
 
 func checkText(field, text string) error {
-	if strings.TrimSpace(text) == "" || utf8.RuneCountInString(text) > maxText || strings.ContainsFunc(text, unicode.IsControl) {
+	if strings.TrimSpace(text) == "" || !utf8.ValidString(text) || utf8.RuneCountInString(text) > maxText || strings.ContainsFunc(text, unicode.IsControl) {
 		return refuse(Invalid, "%s must have 1 to %d characters, and no control characters", field, maxText)
 	}
 	return nil
