@@ -52,7 +52,7 @@ func columnsRead(parts []string, column func(name string) string) (columns []str
 		switch name := identifier(word); {
 		case name == "":
 			due = word != ")" && word[0] != '\'' && (word[0] < '0' || word[0] > '9')
-		case among(i-1, "COLLATE", "AS", ":"), among(i, "NULL", "TRUE", "FALSE"):
+		case among(i-1, "COLLATE", "AS", ":"), among(i, "NULL", "TRUE", "FALSE"), among(i-2, "EXTRACT") && among(i-1, "("):
 			due = false
 		case !due:
 			due = !among(i, "END", "ISNULL", "NOTNULL")

@@ -40,17 +40,26 @@ func parseKeys(definition string) (keys []shape.Key) {
 			continue
 		}
 		for _, part := range items(item[slices.IndexFunc(item, isList)]) {
-			if !isList(part[0]) {
-				k.Columns = appendNew(k.Columns, unquoted(part[0]))
-				continue
-			}
-			for _, name := range operands(part[0], members) {
+			for _, name := range partColumns(part, members) {
 				k.Columns = appendNew(k.Columns, name)
 			}
 		}
 		keys = append(keys, k)
 	}
 	return keys
+}
+
+// partColumns returns the columns of one part of a key, which is a column, an expression, or a period of MariaDB's.
+func partColumns(part []string, members [][]string) []string {
+	if isList(part[0]) {
+		return operands(part[0], members)
+	}
+	for _, m := range members {
+		if len(m) == 4 && m[0] == "PERIOD" && m[1] == "FOR" && m[2] == part[0] {
+			return operands(m[3], members)
+		}
+	}
+	return []string{unquoted(part[0])}
 }
 
 // operands returns the columns that an expression reads, of those among the members of a table's definition.

@@ -115,6 +115,9 @@ func TestKindsOfUniqueKey(t *testing.T) {
 		{"partial", notMySQL, index + "(a) WHERE b = 'x'", "k: a", []any{"a", "secret", "b", "x"}},
 		{"expression", notMariaDB, index + `((lower(a)), b, (coalesce("lower", 'n')))`, "k: a b lower", []any{"a", "SECRET", "b", "x"}},
 		{"namesakes", notMySQL, index + `((CASE WHEN b = 'n' THEN NULL ELSE lower(CAST(a AS text)) END) DESC)`, "k: b a", []any{"a", "SECRET", "b", "x"}},
+		{"field of a date", postgres, "ALTER TABLE {t} ADD year INT, ADD d DATE DEFAULT '2020-01-01'; " + index + "(n, (extract(year FROM d)))", "k: n d", []any{"n", 10}},
+		{"period", testdb.Only(testdb.MariaDB), "ALTER TABLE {t} ADD s DATE DEFAULT '2020-01-01', ADD e DATE DEFAULT '2021-01-01', ADD PERIOD FOR p (s, e); " +
+			index + "(a, p WITHOUT OVERLAPS)", "k: a s e", []any{"a", "secret"}},
 		{"prefix", mysql, index + "(a(3))", "k: a", []any{"a", "second"}},
 		{"collation", sqlite, index + "(a COLLATE NOCASE)", "k: a", []any{"a", "SECRET"}},
 		{"two on one column", sqlite, index + "(a) WHERE b = 'x'; CREATE UNIQUE INDEX k2 ON {t} (a) WHERE b = 'z'", ": a", []any{"a", "secret", "b", "x"}},
