@@ -2,10 +2,12 @@ package rowlatch_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"golang.org/x/sync/errgroup"
 
@@ -182,4 +184,114 @@ func TestCurrentInAWrappedTransactionOrConnection(t *testing.T) {
 		undone(single, wallet{db.DB}, wallet{single})
 		wantColumn(t, db, "balance", 1, 100)
 	})
+}
+
+func TestCurrentInEveryKindOfPgxTransaction(t *testing.T) {
+	type decorated struct{ pgx.Tx }
+	withAccounts(t, func(t *testing.T, db *testdb.Target) {
+		ctx, other := t.Context(), db.Open(t).DB
+		joins := func(q pgxdb.Querier) {
+			t.Helper()
+			wantIs(t, rowlatch.InTx(ctx, pgxdb.Wrap(q), func(ctx context.Context, tx *rowlatch.DB) error {
+				if rowlatch.Current(ctx, db.DB) != tx || rowlatch.Current(ctx, other) != other {
+					t.Errorf("%T: the pool has not got its transaction, or another pool has", q)
+				}
+				return errors.Join(wallet{db.DB}.debit(ctx), errChangedMind)
+			}), errChangedMind)
+		}
+		c, err := db.Pool.Pgx.Acquire(ctx)
+		must(t, err)
+		defer c.Release()
+		joins(c.Conn())
+		for _, begin := range []func(context.Context) (pgx.Tx, error){db.Pool.Pgx.Begin, c.Begin} {
+			tx, err := begin(ctx)
+			must(t, err)
+			joins(tx)
+			joins(decorated{tx})
+			must(t, pgx.BeginFunc(ctx, tx, func(nested pgx.Tx) error { joins(nested); return nil }))
+			must(t, tx.Commit(ctx))
+		}
+		wantColumn(t, db, "balance", 1, 100)
+	}, testdb.Only("postgres/pgx"))
+}
+
+func TestCurrentDoesNotGuessAHiddenPool(t *testing.T) {
+	withAccounts(t, func(t *testing.T, db *testdb.Target) {
+		tx, err := db.Pool.SQL.BeginTx(t.Context(), nil)
+		must(t, err)
+		defer func() { _ = tx.Rollback() }()
+		must(t, rowlatch.InTx(t.Context(), sqldb.WrapTx(ormTx{tx}, db.Dialect), func(ctx context.Context, _ *rowlatch.DB) error {
+			wantIs(t, wallet{db.DB}.debit(ctx), errors.ErrUnsupported)
+			orm := sqldb.OpenDB(db.DB)
+			defer orm.Close()
+			_, err := orm.ExecContext(ctx, `UPDATE accounts SET balance = 0`)
+			wantIs(t, err, errors.ErrUnsupported)
+			return wallet{db.DB}.debit(rowlatch.WithoutTx(ctx))
+		}))
+		must(t, tx.Commit())
+		wantColumn(t, db, "balance", 1, 70)
+	}, func(db *testdb.Target) bool { return db.Adapter == testdb.AdapterSQL && testdb.NotSQLite(db) })
+}
+
+// ormTx keeps its *sql.Tx to itself, as ent's does.
+type ormTx struct{ real *sql.Tx }
+
+func (o ormTx) Commit() error   { return o.real.Commit() }
+func (o ormTx) Rollback() error { return o.real.Rollback() }
+
+func (o ormTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	return o.real.ExecContext(ctx, query, args...)
+}
+
+func (o ormTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	return o.real.QueryContext(ctx, query, args...)
+}
+
+func TestOwnSQLDoesNotOutliveItsSavepoint(t *testing.T) {
+	const empty = `UPDATE accounts SET balance = 0`
+	withAccounts(t, func(t *testing.T, db *testdb.Target) {
+		must(t, rowlatch.InTx(t.Context(), db.DB, func(outer context.Context, tx *rowlatch.DB) error {
+			var ctx context.Context
+			wantIs(t, rowlatch.InTx(outer, tx, func(inner context.Context, _ *rowlatch.DB) error { ctx = inner; return errChangedMind }), errChangedMind)
+			late := rowlatch.Current(ctx, db.DB)
+			failures := []error{testdb.OwnSQL(ctx, late, empty)}
+			if q, ok := pgxdb.Unwrap(late).(pgx.Tx); ok {
+				var batch pgx.Batch
+				batch.Queue(empty)
+				rows, _ := q.Query(ctx, empty)
+				rows.Close()
+				_, nesting := q.Begin(ctx)
+				_, copying := q.CopyFrom(ctx, pgx.Identifier{"accounts"}, []string{"id"}, pgx.CopyFromRows([][]any{{9}}))
+				failures = append(failures, rows.Err(), q.QueryRow(ctx, empty).Scan(), q.SendBatch(ctx, &batch).Close(), nesting, copying)
+			} else {
+				_, querying := sqldb.Unwrap(late).QueryContext(ctx, empty)    //nolint:rowserrcheck,sqlclosecheck // there are none
+				_, preparing := sqldb.Unwrap(late).PrepareContext(ctx, empty) //nolint:sqlclosecheck // there is none
+				failures = append(failures, sqldb.Unwrap(late).QueryRowContext(ctx, empty).Scan(), querying, preparing)
+			}
+			for _, err := range failures {
+				wantPlainError(t, err, "undone")
+			}
+			return wallet{db.DB}.debit(outer)
+		}))
+		wantColumn(t, db, "balance", 1, 70)
+	})
+}
+
+func TestPgxSavepointDropsItsHooks(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		var ran string
+		must(t, rowlatch.InTx(t.Context(), db.DB, func(ctx context.Context, tx *rowlatch.DB) error {
+			register := func(name string) error { return rowlatch.AfterCommit(tx, func() { ran += name }) }
+			own := pgxdb.Unwrap(tx).(pgx.Tx)
+			must(t, pgx.BeginFunc(ctx, own, func(kept pgx.Tx) error {
+				must(t, register("a"))
+				wantIs(t, pgx.BeginFunc(ctx, kept, func(pgx.Tx) error { return errors.Join(register("b"), errChangedMind) }), errChangedMind)
+				return register("c")
+			}))
+			return errors.Join(testdb.OwnSQL(ctx, tx, "SAVEPOINT s"), register("d"), testdb.OwnSQL(ctx, tx, "ROLLBACK TO s"), register("e"))
+		}))
+		if ran != "ace" {
+			t.Errorf("the hooks %q ran, want ace", ran)
+		}
+	}, testdb.Only("postgres/pgx"))
 }

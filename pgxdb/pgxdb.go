@@ -79,8 +79,8 @@ func Unwrap(db *rowlatch.DB) Querier {
 		return nil
 	}
 	q := d.querier()
-	if tx, ok := q.(pgx.Tx); ok && h.Tx().Owned() {
-		return watchedTx{tx, h.Tx()}
+	if tx, ok := q.(pgx.Tx); ok && (h.Tx().Owned() || h.Spent()) {
+		return watchedTx{Tx: tx, h: h}
 	}
 	return q
 }

@@ -2,6 +2,8 @@ package pgxdb
 
 import (
 	"context"
+	"strconv"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -11,40 +13,63 @@ import (
 
 // watchedTx is what [Unwrap] gives for a transaction of ours. It passes on the errors of the user's
 // statements, so that a function which hides a deadlock, as an HTTP handler must, is still run again.
+// It passes on savepoints too, so that a rollback to one drops the hooks that were registered in it.
 type watchedTx struct {
 	pgx.Tx
-	of *conn.Transaction
+	h         *conn.Handle
+	savepoint string // what rowlatch knows a nested one by
 }
 
+var nestedTxs atomic.Uint64
+
 func (w watchedTx) Begin(ctx context.Context) (pgx.Tx, error) {
-	inner, err := w.Tx.Begin(ctx)
+	inner, err := w.Tx.Begin(w.h.Admit(ctx))
 	if err != nil {
 		return nil, err
 	}
-	return watchedTx{inner, w.of}, nil
+	savepoint := "SAVEPOINT pgx." + strconv.FormatUint(nestedTxs.Add(1), 10)
+	return watchedTx{inner, w.h, savepoint}, w.h.UserRan(ctx, savepoint)
+}
+
+func (w watchedTx) Commit(ctx context.Context) error {
+	return w.ended(ctx, "RELEASE ", w.Tx.Commit(ctx))
+}
+
+func (w watchedTx) Rollback(ctx context.Context) error {
+	return w.ended(ctx, "ROLLBACK TO ", w.Tx.Rollback(ctx))
+}
+
+func (w watchedTx) ended(ctx context.Context, how string, err error) error {
+	if err != nil || w.savepoint == "" {
+		return err
+	}
+	return w.h.UserRan(ctx, how+w.savepoint)
 }
 
 func (w watchedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	tag, err := w.Tx.Exec(ctx, sql, args...)
-	return tag, w.of.Saw(err)
+	tag, err := w.Tx.Exec(w.h.Admit(ctx), sql, args...)
+	if err != nil {
+		return tag, w.h.Tx().Saw(err)
+	}
+	return tag, w.h.UserRan(ctx, sql)
 }
 
 func (w watchedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	rows, err := w.Tx.Query(ctx, sql, args...)
-	return watchedRows{rows, w.of}, w.of.Saw(err)
+	rows, err := w.Tx.Query(w.h.Admit(ctx), sql, args...)
+	return watchedRows{rows, w.h.Tx()}, w.h.Tx().Saw(err)
 }
 
 func (w watchedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return watchedRow{w.Tx.QueryRow(ctx, sql, args...), w.of}
+	return watchedRow{w.Tx.QueryRow(w.h.Admit(ctx), sql, args...), w.h.Tx()}
 }
 
 func (w watchedTx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	return watchedBatch{w.Tx.SendBatch(ctx, b), w.of}
+	return watchedBatch{w.Tx.SendBatch(w.h.Admit(ctx), b), w.h.Tx()}
 }
 
 func (w watchedTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	n, err := w.Tx.CopyFrom(ctx, table, columns, rows)
-	return n, w.of.Saw(err)
+	n, err := w.Tx.CopyFrom(w.h.Admit(ctx), table, columns, rows)
+	return n, w.h.Tx().Saw(err)
 }
 
 type watchedRows struct {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
+	"github.com/rowlatch/rowlatch/pessimistic"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
 
@@ -78,9 +79,9 @@ func TestOpenDBStatementFollowsEachCallsContext(t *testing.T) {
 
 func TestOpenDBRefusesToEndTheTransaction(t *testing.T) {
 	withOpenDB(t, func(t *testing.T, db *testdb.Target, h *rowlatch.DB, orm *sql.DB) {
-		statements := []string{"COMMIT", "/* ORM */ commit", "BEGIN", "ROLLBACK"}
+		statements := []string{"COMMIT", "/* ORM */ commit", "/*Monthly*/ COMMIT", "/**/ COMMIT", "BEGIN", "ROLLBACK"}
 		if onMySQL(db) {
-			statements = append(statements, "CREATE TABLE other (n INT)", "TRUNCATE counters", "LOCK TABLES counters WRITE")
+			statements = append(statements, "CREATE TABLE other (n INT)", "TRUNCATE counters", "LOCK TABLES counters WRITE", "/*!40000 ALTER TABLE counters DISABLE KEYS */")
 		}
 		for _, statement := range statements {
 			mentions(t, rowlatch.InTx(t.Context(), h, func(ctx context.Context, _ *rowlatch.DB) error {
@@ -145,6 +146,61 @@ func TestOpenDBDeferredRollbackOfAReaderLosesNoWrite(t *testing.T) {
 		mentions(t, readThenWrite(false), "written beside it")
 		counted(t, db, 1)
 	})
+}
+
+func TestOpenDBDeferredRollbackOfAReaderLosesNothingElse(t *testing.T) {
+	withOpenDB(t, func(t *testing.T, db *testdb.Target, h *rowlatch.DB, orm *sql.DB) {
+		if onMySQL(db) {
+			db.Exec(t, `CREATE FUNCTION bump() RETURNS INT DETERMINISTIC BEGIN `+rawIncrement+`; RETURN 1; END`)
+		} else {
+			db.Exec(t, `CREATE FUNCTION bump() RETURNS INT LANGUAGE sql AS 'UPDATE counters SET n = n + 1 RETURNING 1'`)
+		}
+		type work func(context.Context, *rowlatch.DB) error
+		query := func(text string) work {
+			return func(ctx context.Context, _ *rowlatch.DB) error {
+				return orm.QueryRowContext(ctx, text).Scan(new(int64))
+			}
+		}
+		lock := func(ctx context.Context, tx *rowlatch.DB) error {
+			return pessimistic.Lock(ctx, tx, rowlatch.Table{Name: "counters"}, []any{1})
+		}
+		// beside does something while a reader that sends own is open. It reports whether the row is locked after that.
+		beside := func(readOnly bool, own string, do work) (locked bool, err error) {
+			err = rowlatch.InTx(t.Context(), h, func(ctx context.Context, tx *rowlatch.DB) error {
+				reader, err := orm.BeginTx(ctx, &sql.TxOptions{ReadOnly: readOnly})
+				must(t, err)
+				err = do(ctx, tx)
+				_ = reader.QueryRowContext(ctx, own).Scan(new(int64))
+				_ = reader.Rollback()
+				locked = db.SQL.QueryRowContext(ctx, `SELECT n FROM counters FOR UPDATE NOWAIT`).Scan(new(int64)) != nil
+				return err
+			})
+			return locked, err
+		}
+		const read = `SELECT ABS(n) FROM counters`
+		for _, do := range []work{lock, query(`SELECT n FROM counters FOR UPDATE`), query(`SELECT bump()`)} {
+			if locked, err := beside(true, read, do); err != nil || !locked {
+				t.Errorf("beside a read-only transaction: locked is %t, and the error is %v", locked, err)
+			}
+			_, err := beside(false, read, do)
+			mentions(t, err, "beside it")
+		}
+		counted(t, db, 1)
+
+		ran := 0
+		hook := func(_ context.Context, tx *rowlatch.DB) error { return rowlatch.AfterCommit(tx, func() { ran++ }) }
+		_, err := beside(false, read, hook)
+		mentions(t, err, "beside it")
+		if _, err = beside(true, read, hook); err != nil || ran != 1 {
+			t.Errorf("the hook ran %d times, and the error is %v", ran, err)
+		}
+
+		for _, own := range []string{read, `SELECT missing FROM counters`, `SELECT bump()`} {
+			_, err := beside(own == `SELECT missing FROM counters`, own, query(`SELECT COUNT(*) FROM counters WHERE id IN (1)`))
+			must(t, err)
+		}
+		counted(t, db, 1)
+	}, testdb.NotSQLite)
 }
 
 func TestOpenDBIsolation(t *testing.T) {

@@ -45,6 +45,9 @@ func (d direct) query(ctx context.Context, query string, args []any) (_ driver.R
 func (r *relay) current(ctx context.Context) (*conn.Handle, *sql.Conn, error) {
 	db := rowlatch.Current(ctx, r.db)
 	h := (*conn.Handle)(db)
+	if h.Spent() {
+		return nil, nil, h.Err()
+	}
 	if Unwrap(db) == nil {
 		return nil, nil, errors.New("rowlatch: the context is in a transaction of package pgxdb, which sqldb.OpenDB cannot join: begin it on the handle that OpenDB was given")
 	}
@@ -66,7 +69,7 @@ func (r *relay) destination(ctx context.Context, query string) (destination, err
 	}
 	h, c, err := r.current(ctx)
 	if h != nil {
-		return joined{h}, err
+		return joined{tx: h}, err
 	}
 	return direct{c}, err
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
-	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
@@ -22,7 +21,7 @@ type relayTx struct {
 	in        joined
 	savepoint *conn.Savepoint
 	readOnly  bool
-	before    int64       // the outer transaction's writes when it began
+	before    int64       // the outer transaction's effects when it began
 	read      atomic.Bool // a query has been sent through it
 	wrote     atomic.Bool // and anything else
 }
@@ -32,13 +31,13 @@ func (r *relay) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, 
 	if err != nil {
 		return nil, err
 	}
-	tx, level := &relayTx{on: r, ctx: ctx, in: joined{h}, readOnly: opts.ReadOnly}, sql.IsolationLevel(opts.Isolation)
+	tx, level := &relayTx{on: r, ctx: ctx, in: joined{h, new(atomic.Int64)}, readOnly: opts.ReadOnly}, sql.IsolationLevel(opts.Isolation)
 	if h == nil {
 		tx.real, err = c.BeginTx(ctx, &sql.TxOptions{Isolation: level, ReadOnly: opts.ReadOnly})
 	} else {
 		defer tx.in.takeTurn()()
 		tx.savepoint, err = h.Savepoint(ctx, level)
-		tx.before = h.Tx().Writes()
+		tx.before = h.Tx().Effects()
 	}
 	if err != nil {
 		return nil, err
@@ -51,7 +50,7 @@ func (t *relayTx) destination(query string) (destination, error) {
 	if t.real != nil {
 		return direct{t.real}, nil
 	}
-	if dialect.Selects(query) {
+	if t.in.tx.Dialect().Selects(query) {
 		t.read.Store(true)
 	} else {
 		t.wrote.Store(true)
@@ -79,21 +78,24 @@ func (t *relayTx) Rollback() error {
 		t.in.tx.Tx().Abort(t.ctx, fmt.Errorf("the context of a nested transaction has ended: %w", conn.Cancelled(t.ctx)))
 	}
 	defer t.in.takeTurn()()
-	// One that has only read is often ended by a deferred Rollback. What has been written beside it is not its to undo.
-	if tx := t.in.tx.Tx(); (t.readOnly || t.read.Load()) && !t.wrote.Load() && tx.Writes() != t.before {
-		if t.readOnly && t.savepoint.Release(t.ctx) == nil {
-			return nil
+	// One that has only read is often ended by a deferred Rollback. What has been done beside it is not its to undo.
+	reader, tx := (t.readOnly || t.read.Load()) && !t.wrote.Load(), t.in.tx.Tx()
+	beside := tx.Effects()-t.before > t.in.own.Load()
+	if reader && t.readOnly {
+		if t.savepoint.Release(t.ctx) != nil && beside {
+			tx.Abort(t.ctx, errOthersWork)
 		}
-		if tx.Abort(t.ctx, errOthersWrites); t.readOnly {
-			return nil
-		}
+		return nil
+	}
+	if reader && beside {
+		tx.Abort(t.ctx, errOthersWork)
 	}
 	t.savepoint.Rollback(t.ctx)
 	return nil
 }
 
-var errOthersWrites = errs.Unsupported("to roll back a nested transaction that has only read would undo what was written beside it: " +
-	"end it before you write, begin it ReadOnly, or write through it, as with sqldb.WrapTx")
+var errOthersWork = errs.Unsupported("to roll back a nested transaction that has only read would undo what was locked, registered or written beside it: " +
+	"end it first, begin it ReadOnly, or work through it, as with sqldb.WrapTx")
 
 // transaction returns a handle on the transaction that r's own stands for.
 func (r *relay) transaction(d rowlatch.Dialect) *rowlatch.DB {

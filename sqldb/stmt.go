@@ -11,8 +11,8 @@ import (
 // belongs to a driver of this file, which runs the real one and sees its errors.
 
 // watchStmt returns a statement that stands for real, and whose Close closes that.
-func (w watched) watchStmt(real *sql.Stmt) (*sql.Stmt, error) {
-	pool := sql.OpenDB(stmtDriver{w, real})
+func (w watched) watchStmt(real *sql.Stmt, text string) (*sql.Stmt, error) {
+	pool := sql.OpenDB(stmtDriver{w, real, text})
 	defer pool.Close() // which leaves alone a connection that is out, and leaves no goroutine
 	c, err := pool.Conn(context.Background())
 	if err != nil {
@@ -25,6 +25,7 @@ func (w watched) watchStmt(real *sql.Stmt) (*sql.Stmt, error) {
 type stmtDriver struct {
 	w    watched
 	real *sql.Stmt
+	text string
 }
 
 func (d stmtDriver) Connect(context.Context) (driver.Conn, error) { return d, nil }
@@ -45,7 +46,7 @@ type watchedStmt struct {
 func (s watchedStmt) Close() error { return s.real.Close() }
 
 func (s watchedStmt) ExecContext(ctx context.Context, args []driver.NamedValue) (res driver.Result, err error) {
-	s.w.tx.Tx().NoteWrite()
+	s.w.tx.Tx().NoteUsers(s.text)
 	err = s.w.watch(ctx, func() error {
 		res, err = s.real.ExecContext(ctx, arguments(args)...)
 		return err
@@ -55,6 +56,7 @@ func (s watchedStmt) ExecContext(ctx context.Context, args []driver.NamedValue) 
 
 func (s watchedStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
 	var rows *sql.Rows
+	s.w.tx.Tx().NoteUsers(s.text)
 	err := s.w.watch(ctx, func() (err error) {
 		querying(s.w.Querier, func() { rows, err = s.real.QueryContext(ctx, arguments(args)...) }) //nolint:rowserrcheck,sqlclosecheck // the stream does both
 		return err

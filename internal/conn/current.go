@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+
+	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
 // enclosing is a transaction or a savepoint that a context is inside.
@@ -54,9 +56,10 @@ func Current(ctx context.Context, h *Handle) *Handle {
 	}
 	var found *Handle
 	for in := innermost(ctx); in != nil; in = in.outer {
-		onPool, onConnection := h.Pool() != nil && in.pool == h.budget, h.busy != nil && in.tx.busy == h.busy
-		switch {
-		case !onPool && !onConnection, found != nil && found.tx != in.tx.tx:
+		switch on, known := in.on(h); {
+		case !known && found == nil && !in.tx.tx.committed.Load():
+			return in.tx.spent(errHidden)
+		case !on, found != nil && found.tx != in.tx.tx:
 		case in.undone.Load():
 			return in.tx.spent(errUndone)
 		case !in.tx.tx.settle(ctx):
@@ -69,11 +72,57 @@ func Current(ctx context.Context, h *Handle) *Handle {
 	return cmp.Or(found, h)
 }
 
+var errHidden = errs.Unsupported("the context is in a transaction that does not show which pool it is from, so Current cannot tell whether to join it: " +
+	"begin it with InTx on the pool, pass its handle on, or leave it with WithoutTx")
+
+// Lender is a [Pool] whose connections and transactions need not be [Owned].
+type Lender interface {
+	// Lent reports whether d runs on one of the pool's connections.
+	Lent(d Driver) (lent, known bool)
+}
+
+// on reports whether in is on the pool or the connection h.
+func (in *enclosing) on(h *Handle) (on, known bool) {
+	switch {
+	case h.Pool() == nil:
+		return h.busy != nil && in.tx.busy == h.busy, true
+	case in.pool != nil || in.tx.dialect != h.dialect:
+		return in.pool == h.budget, true
+	case in.undone.Load(): // the pool may have closed its connection since
+		return true, true
+	}
+	if pool, ok := h.driver.(Lender); ok {
+		return pool.Lent(in.tx.driver)
+	}
+	return false, false
+}
+
 func (h *Handle) spent(why error) *Handle {
 	c := *h
 	c.err = why
 	return &c
 }
+
+// Spent reports whether h is a handle that [Current] has given in place of one that would work.
+func (h *Handle) Spent() bool { return h != nil && h.tx != nil && h.err != nil }
+
+// Admit returns the context for a statement of the user's on h. If h is spent, it is one that
+// has ended with h's error. A driver then sends nothing, and puts that error in rows of its own type.
+func (h *Handle) Admit(ctx context.Context) context.Context {
+	if !h.Spent() {
+		return ctx
+	}
+	ended, end := context.WithCancel(ctx)
+	end()
+	return refused{ended, h.err}
+}
+
+type refused struct {
+	context.Context
+	why error
+}
+
+func (r refused) Err() error { return r.why }
 
 // settle waits for the end of t if that is all that remains of it, so that a goroutine which its
 // function has left behind does not share the connection with the COMMIT. It reports false if ctx ends first.

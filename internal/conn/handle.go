@@ -177,13 +177,11 @@ func (h *Handle) run(ctx context.Context, step Step, s Statement) (res Result, e
 			return h.writeYielding(ctx, seat, s)
 		}
 		defer seat.leave()
-		if h.tx != nil {
-			h.tx.NoteWrite()
-		}
 		if h.holder != nil && s.Row != nil {
 			h.holder.locks(s.Row)
 		}
 	}
+	h.tx.note(step, s.SQL)
 	if h.hook == nil { // spares the usual statement a closure
 		res, err = h.driver.Run(ctx, s)
 	} else {

@@ -51,7 +51,7 @@ func savepointName() (name string, free func()) {
 }
 
 var (
-	errUnended = errors.New("rowlatch: a nested transaction is still open: commit it or roll it back before the one around it ends, " +
+	errUnended = errs.Unsupported("a nested transaction is still open: commit it or roll it back before the one around it ends, " +
 		"and use a transaction from one goroutine at a time")
 	errOvertaken = errors.New("rowlatch: the nested transaction has ended with the one around it")
 )

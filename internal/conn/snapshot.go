@@ -239,9 +239,7 @@ func (h *Handle) Misled() (refusal error) {
 
 // UserStatement takes note of SQL that the user is about to send, or to prepare.
 func (h *Handle) UserStatement(ctx context.Context, text string, prepare bool) {
-	if !dialect.Selects(text) {
-		h.tx.NoteWrite()
-	}
+	h.tx.NoteUsers(text)
 	s := h.snapshot()
 	if s == nil || !h.tx.owned {
 		return

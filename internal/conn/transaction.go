@@ -26,7 +26,8 @@ type Transaction struct {
 	functions atomic.Int64  // the users' that are running in it: see [Enclose]
 	ended     chan struct{} // if it is owned, closed once committed is settled
 	committed atomic.Bool
-	writes    atomic.Int64
+	effects   atomic.Int64
+	counting  atomic.Bool // see [Transaction.Effects]
 	reading   atomic.Pointer[Reading]
 	marked    atomic.Bool // the savepoint of [TxOptions.Marked] is yet to be used
 
@@ -80,6 +81,7 @@ func (t *Transaction) AfterCommit(fn func()) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.hooks = append(t.hooks, fn)
+	t.NoteEffect()
 	return nil
 }
 
@@ -129,12 +131,6 @@ func (t *Transaction) lostRace() error {
 	}
 	return t.lost
 }
-
-// Writes counts the statements in t that may have written, ours and the user's.
-func (t *Transaction) Writes() int64 { return t.writes.Load() }
-
-// NoteWrite adds one to that.
-func (t *Transaction) NoteWrite() { t.writes.Add(1) }
 
 // Owned reports whether t was begun by [Handle.Transact].
 func (t *Transaction) Owned() bool { return t.owned }

@@ -1,9 +1,6 @@
 package dialect
 
-import (
-	"regexp"
-	"strings"
-)
+import "regexp"
 
 // Control is what a user's statement does to the transaction that it is sent in.
 type Control uint8
@@ -23,31 +20,16 @@ var savepointName = regexp.MustCompile(`(?i)^((?:\s+WORK|\s+TRANSACTION)?\s+TO)?
 // keepsTransaction matches the rest of the CREATE or DROP that MySQL does not commit for.
 var keepsTransaction = regexp.MustCompile(`(?i)^(?:\s+OR\s+REPLACE)?\s+(?:TEMPORARY|PREPARE)\b`)
 
-var writingWord = regexp.MustCompile(`(?i)\b(?:INSERT|UPDATE|DELETE|MERGE|REPLACE)\b`)
-
-// Selects reports whether sql is a query or a setting, which is taken to write nothing.
-func Selects(sql string) bool {
-	first := firstWord.FindStringSubmatch(sql)
-	if first == nil {
-		return false
-	}
-	switch strings.ToUpper(first[1]) {
-	case "SELECT", "SHOW":
-		return true
-	case "WITH", "SET": // MariaDB has SET STATEMENT ... FOR UPDATE ...
-		return !writingWord.MatchString(sql)
-	}
-	return false
-}
+// These match the rest of a statement of MySQL's or MariaDB's.
+var (
+	compound      = regexp.MustCompile(`(?i)^\s+NOT\s+ATOMIC\b`)
+	setsStatement = regexp.MustCompile(`(?is)^\s+STATEMENT\s.*?\bFOR\b`)
+	setCommits    = regexp.MustCompile(`(?i)^\s+(?:PASSWORD\b|(?:SESSION\s+|@@(?:SESSION\.)?)?autocommit\s*=\s*(?:1|ON|TRUE)\b)`)
+)
 
 // ControlOf tells from its first words what sql does to a transaction, and to which savepoint.
 func (d *Dialect) ControlOf(sql string) (_ Control, savepoint string) {
-	first := firstWord.FindStringSubmatch(sql)
-	if first == nil {
-		return NoControl, ""
-	}
-	rest := sql[len(first[0]):]
-	switch word := strings.ToUpper(first[1]); word {
+	switch word, rest := d.firstWord(sql); word {
 	case "SAVEPOINT", "RELEASE", "ROLLBACK":
 		name := savepointName.FindStringSubmatch(rest)
 		switch {
@@ -62,8 +44,17 @@ func (d *Dialect) ControlOf(sql string) (_ Control, savepoint string) {
 		}
 		return SetsSavepoint, name[2]
 	case "BEGIN", "START", "COMMIT", "END", "ABORT":
-		return EndsTransaction, ""
-	case "CREATE", "DROP", "ALTER", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "LOCK", "ANALYZE", "CHECK", "OPTIMIZE", "REPAIR", "FLUSH":
+		if !compound.MatchString(rest) {
+			return EndsTransaction, ""
+		}
+	case "SET":
+		if prefix := setsStatement.FindString(rest); prefix != "" {
+			return d.ControlOf(rest[len(prefix):])
+		}
+		if d == MySQL && setCommits.MatchString(rest) {
+			return EndsTransaction, ""
+		}
+	case "CREATE", "DROP", "ALTER", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "LOCK", "ANALYZE", "CHECK", "OPTIMIZE", "REPAIR", "FLUSH", "RESET", "INSTALL", "UNINSTALL":
 		if d == MySQL && !keepsTransaction.MatchString(rest) { // it commits first
 			return EndsTransaction, ""
 		}

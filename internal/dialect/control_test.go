@@ -30,6 +30,17 @@ func TestControlOf(t *testing.T) {
 		{dialect.MySQL, "CREATE TEMPORARY TABLE t (n INT)", dialect.NoControl, ""},
 		{dialect.Postgres, "TRUNCATE t", dialect.NoControl, ""},
 		{dialect.Postgres, "INSERT INTO t VALUES ('; COMMIT')", dialect.NoControl, ""},
+		{dialect.MySQL, "/*Monthly*/ /**/ TRUNCATE t", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "/*!40000 ALTER TABLE t DISABLE KEYS */", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "/*M!100100 */ COMMIT", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "SET STATEMENT lock_wait_timeout=5 FOR TRUNCATE t", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "SET STATEMENT lock_wait_timeout=5 FOR SELECT 1 FOR UPDATE", dialect.NoControl, ""},
+		{dialect.MySQL, "SET @@autocommit = 1", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "BEGIN NOT ATOMIC SELECT 1; END", dialect.NoControl, ""},
+		{dialect.MySQL, "/* a /* b */ COMMIT", dialect.EndsTransaction, ""},
+		{dialect.Postgres, "/* a /* b */ c */ COMMIT", dialect.EndsTransaction, ""},
+		{dialect.Postgres, "/*!COMMIT*/ SELECT 1", dialect.NoControl, ""},
+		{dialect.SQLite, "/* COMMIT", dialect.NoControl, ""},
 		{dialect.Postgres, "", dialect.NoControl, ""},
 	} {
 		if control, savepoint := c.on.ControlOf(c.sql); control != c.control || savepoint != c.savepoint {

@@ -26,19 +26,12 @@ var (
 	NoSession = Codes{mysql: []int{1094}}
 )
 
-var (
-	firstWord   = regexp.MustCompile(`(?s)^(?:[\s(]|(?:--|#)[^\n]*|/\*[^!M].*?\*/)*(\w+)`)
-	lockingRead = regexp.MustCompile(`(?i)\s(?:FOR\s+UPDATE|FOR\s+SHARE|LOCK\s+IN\s+SHARE\s+MODE)(?:\s+NOWAIT|\s+SKIP\s+LOCKED)?[\s;]*$`)
-)
+var lockingRead = regexp.MustCompile(`(?i)\s(?:FOR\s+UPDATE|FOR\s+SHARE|LOCK\s+IN\s+SHARE\s+MODE)(?:\s+NOWAIT|\s+SKIP\s+LOCKED)?[\s;]*$`)
 
 // MayUseSnapshot reports false for a user's statement that plainly sees only current
 // rows on such a server: a write, a simple locking read, or one that reads nothing.
 func MayUseSnapshot(sql string) bool {
-	word := firstWord.FindStringSubmatch(sql)
-	if word == nil {
-		return true
-	}
-	switch strings.ToUpper(word[1]) {
+	switch word, _ := MySQL.firstWord(sql); word {
 	case "INSERT", "UPDATE", "DELETE", "REPLACE", "SAVEPOINT", "RELEASE", "ROLLBACK":
 		return false
 	case "SELECT":
