@@ -59,7 +59,13 @@ func safe(method string) bool {
 // servedKey finds in a handler's context the exchange that it runs in on a pool.
 type servedKey struct{ pool *conn.State }
 
-var errTwice = errors.New("rowlatch: a handler is under two different rowlatchhttp.Idempotent, and only the outer could have its way: give each route one")
+var (
+	errTwice = errors.New("rowlatch: a handler is under two different rowlatchhttp.Idempotent, and only the outer could have its way: give each route one")
+	errInTx  = errors.New("rowlatch: a request reached rowlatchhttp.Idempotent inside a transaction, which could be undone after the client has its response: " +
+		"put the middleware that begins it inside Idempotent, and have it call InTx on what Current returns")
+	errOutsideInTx = errors.New("rowlatch: a request reached a route with rowlatchhttp.Outside inside a transaction, which could be undone after the response is stored: " +
+		"give the route that calls it Outside too, and call it in no transaction")
+)
 
 func (m *idempotent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	lines, served := r.Header.Values(keyHeader), servedKey{(*conn.Handle)(m.db).Home()}
@@ -80,11 +86,15 @@ func (m *idempotent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			m.refuseBody(w, r, err)
 			return
 		}
-		x := &exchange{idempotent: m, w: w, r: req, on: m.db}
-		if nested {
-			x.on = rowlatch.Current(r.Context(), m.db)
+		x := &exchange{idempotent: m, w: w, r: req, on: rowlatch.Current(r.Context(), m.db)}
+		switch {
+		case x.on != m.db && m.outside:
+			m.fail(w, r, broken, errOutsideInTx)
+		case x.on != m.db && !nested:
+			m.fail(w, r, broken, errInTx)
+		default:
+			x.serve(context.WithValue(r.Context(), served, x))
 		}
-		x.serve(context.WithValue(r.Context(), served, x))
 	}
 }
 

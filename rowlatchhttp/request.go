@@ -10,6 +10,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"net/url"
 	"path"
 	"reflect"
 	"strings"
@@ -63,13 +64,18 @@ func inspect(body io.Reader) (own, drained bool) {
 	return false, false
 }
 
-// target is as the client sent it, before any prefix was stripped.
-func (r request) target() string { return cmp.Or(r.RequestURI, r.URL.RequestURI()) }
+// target is the path and the query as the client sent them, before any prefix was stripped.
+func (r request) target() string {
+	if u, err := url.ParseRequestURI(r.RequestURI); err == nil && u.IsAbs() { // as through a proxy
+		return u.RequestURI()
+	}
+	return cmp.Or(r.RequestURI, r.URL.RequestURI())
+}
 
 // fingerprint is a stored format: a repeat that crosses a deploy must get the same one.
 //
 // It leaves out the host, since a repeat may go to another instance, the
-// slashes that a router redirects for, and a multipart boundary, which clients choose anew each time.
+// slashes and dot segments that a router redirects for, and a multipart boundary, which clients choose anew each time.
 func (r request) fingerprint() []byte {
 	parts := [][]byte{r.body}
 	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); strings.HasPrefix(kind, "multipart/") {

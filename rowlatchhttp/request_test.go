@@ -2,6 +2,7 @@ package rowlatchhttp_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/rowlatchhttp"
+	"github.com/rowlatch/rowlatch/sqldb"
 )
 
 func TestRepeatIsReplayedAndAnotherRequestIsNot(t *testing.T) {
@@ -256,6 +258,57 @@ func TestHandlerThatServesRequestsOfItsOwn(t *testing.T) {
 		s.post("second").want(201, true)
 		wantPayments(t, db, 2)
 	})
+}
+
+func TestResponseIsNotGivenOnATransactionThatMayBeUndone(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		var book logbook
+		plain := rowlatchhttp.Idempotent(db.DB, user, book.option())(pay(db.DB))
+		serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if err := rowlatch.InTx(r.Context(), db.DB, func(ctx context.Context, _ *rowlatch.DB) error { plain.ServeHTTP(w, r.WithContext(ctx)); return nil }); err != nil {
+				t.Error(err)
+			}
+		})).post("a").wantProblem(500, "")
+		book.want(t, "inside a transaction")
+
+		outside := rowlatchhttp.Idempotent(db.DB, user, book.option(), rowlatchhttp.Outside())(pay(db.DB))
+		batch := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r.Header.Set("Idempotency-Key", "item")
+			outside.ServeHTTP(w, r)
+		})
+		serveOnce(t, db.DB, batch).post("b").wantProblem(500, "")
+		book.want(t, "Outside too")
+		wantPayments(t, db, 0)
+		serveOnce(t, db.DB, batch, rowlatchhttp.Outside()).post("b").want(201, false)
+		wantPayments(t, db, 1)
+	})
+}
+
+func TestNestedTransactionThatIsLeftOpenIsTheHandlersFault(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		orm := sqldb.OpenDB(db.DB)
+		defer orm.Close()
+		serveOnce(t, db.DB, then(t, db.DB, func(_ http.ResponseWriter, r *http.Request) {
+			if _, err := orm.BeginTx(r.Context(), nil); err != nil {
+				t.Error(err)
+			}
+		})).post("k").wantProblem(500, "")
+		wantPayments(t, db, 0)
+	}, oneTarget)
+}
+
+func TestTargetWithAHostIsTheSameRequest(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		h := rowlatchhttp.Idempotent(db.DB, user)(pay(db.DB))
+		for _, target := range []string{"/a%2Fb?c", "http://shop.test/a%2Fb?c"} {
+			w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), "POST", target, nil)
+			r.Header = http.Header{"User": {"u1"}, "Idempotency-Key": {"k"}}
+			if h.ServeHTTP(w, r); w.Code != http.StatusCreated {
+				t.Errorf("%s got %d", target, w.Code)
+			}
+		}
+		wantPayments(t, db, 1)
+	}, oneTarget)
 }
 
 func TestRedirectKeepsTheKeyOnlyIfTheWorkMayBeDone(t *testing.T) {
