@@ -37,7 +37,7 @@ func (r AccountRepo) Debit(ctx context.Context, account string, amount int64) er
 }
 
 func buy(ctx context.Context, db *rowlatch.DB, repo AccountRepo, account string, order, product int64) error {
-	return rowlatch.InTx(ctx, db, func(ctx context.Context, tx *rowlatch.DB) error {
+	return rowlatch.InTx(ctx, rowlatch.Current(ctx, db), func(ctx context.Context, tx *rowlatch.DB) error {
 		if err := repo.Debit(ctx, account, 30); err != nil {
 			return err
 		}
@@ -102,6 +102,11 @@ func TestReadmeRepository(t *testing.T) {
 	eachDialect(t, func(t *testing.T, target *testdb.Target) {
 		ctx, db := t.Context(), target.DB
 		stock(t, target, 1)
+		undo := errors.New("the caller has failed")
+		is(t, rowlatch.InTx(ctx, db, func(ctx context.Context, _ *rowlatch.DB) error {
+			must(t, buy(ctx, db, AccountRepo{db}, "42", 1, 1))
+			return undo
+		}), undo)
 		must(t, buy(ctx, db, AccountRepo{db}, "42", 1, 1))
 		is(t, buy(ctx, db, AccountRepo{db}, "42", 2, 1), rowlatch.ErrCondition)
 		wantBalance(t, target, 70)

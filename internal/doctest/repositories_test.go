@@ -41,7 +41,12 @@ func TestRepositories(t *testing.T) {
 
 func TestOutbox(t *testing.T) {
 	eachDialect(t, func(t *testing.T, target *testdb.Target) {
-		target.Exec(t, `CREATE TABLE outbox (id {autokey}, body TEXT NOT NULL, version BIGINT NOT NULL)`)
+		id := map[rowlatch.Dialect]string{
+			rowlatch.Postgres: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+			rowlatch.MySQL:    "BIGINT AUTO_INCREMENT PRIMARY KEY",
+			rowlatch.SQLite:   "INTEGER PRIMARY KEY AUTOINCREMENT",
+		}
+		target.Exec(t, `CREATE TABLE outbox (id `+id[target.Dialect]+`, body TEXT NOT NULL, version BIGINT NOT NULL)`)
 		ctx, db, published, down := t.Context(), target.DB, "", errors.New("the broker is down")
 
 		type Event struct {
@@ -60,7 +65,7 @@ func TestOutbox(t *testing.T) {
 
 		publish := func(_ context.Context, e Event) error {
 			if down == nil {
-				published += e.Body
+				published += fmt.Sprint(e.ID, e.Body)
 			}
 			return down
 		}
@@ -90,8 +95,8 @@ func TestOutbox(t *testing.T) {
 		}
 		is(t, relay(ctx), down)
 		down = nil
-		must(t, errors.Join(relay(ctx), relay(ctx)))
-		same(t, published, "ab")
+		must(t, errors.Join(relay(ctx), relay(ctx), emit(ctx, "c"), relay(ctx)))
+		same(t, published, "1a2b3c")
 	})
 }
 

@@ -29,7 +29,7 @@ func TestDocs(t *testing.T) {
 		entries := []Entry{{AccountID: 1, Amount: -40}, {AccountID: 1, Amount: -20}}
 
 		accounts := rowlatch.Table{Name: "accounts"}
-		err = rowlatch.InTx(ctx, db, func(ctx context.Context, tx *rowlatch.DB) error {
+		err = rowlatch.InTx(ctx, rowlatch.Current(ctx, db), func(ctx context.Context, tx *rowlatch.DB) error {
 			if err := orm.WithContext(ctx).CreateInBatches(entries, 100).Error; err != nil {
 				return err
 			}
