@@ -189,11 +189,11 @@ func TestCurrentInAWrappedTransactionOrConnection(t *testing.T) {
 func TestCurrentInEveryKindOfPgxTransaction(t *testing.T) {
 	type decorated struct{ pgx.Tx }
 	withAccounts(t, func(t *testing.T, db *testdb.Target) {
-		ctx, other := t.Context(), db.Open(t).DB
+		ctx, other, plain := t.Context(), db.Open(t).DB, sqldb.Wrap(db.SQL, db.Dialect)
 		joins := func(q pgxdb.Querier) {
 			t.Helper()
 			wantIs(t, rowlatch.InTx(ctx, pgxdb.Wrap(q), func(ctx context.Context, tx *rowlatch.DB) error {
-				if rowlatch.Current(ctx, db.DB) != tx || rowlatch.Current(ctx, other) != other {
+				if rowlatch.Current(ctx, db.DB) != tx || rowlatch.Current(ctx, other) != other || rowlatch.Current(ctx, plain) != plain {
 					t.Errorf("%T: the pool has not got its transaction, or another pool has", q)
 				}
 				return errors.Join(wallet{db.DB}.debit(ctx), errChangedMind)
@@ -211,6 +211,13 @@ func TestCurrentInEveryKindOfPgxTransaction(t *testing.T) {
 			must(t, pgx.BeginFunc(ctx, tx, func(nested pgx.Tx) error { joins(nested); return nil }))
 			must(t, tx.Commit(ctx))
 		}
+
+		var late context.Context
+		must(t, pgx.BeginFunc(ctx, c, func(tx pgx.Tx) error {
+			return rowlatch.InTx(ctx, pgxdb.Wrap(tx), func(ctx context.Context, _ *rowlatch.DB) error { late = ctx; return nil })
+		}))
+		must(t, c.Hijack().Close(ctx))
+		wantIs(t, wallet{db.DB}.debit(late), errors.ErrUnsupported)
 		wantColumn(t, db, "balance", 1, 100)
 	}, testdb.Only("postgres/pgx"))
 }
@@ -226,6 +233,7 @@ func TestCurrentDoesNotGuessAHiddenPool(t *testing.T) {
 			defer orm.Close()
 			_, err := orm.ExecContext(ctx, `UPDATE accounts SET balance = 0`)
 			wantIs(t, err, errors.ErrUnsupported)
+			wantIs(t, sqldb.Unwrap(rowlatch.Current(ctx, db.DB)).QueryRowContext(ctx, `SELECT 1`).Scan(), errors.ErrUnsupported)
 			return wallet{db.DB}.debit(rowlatch.WithoutTx(ctx))
 		}))
 		must(t, tx.Commit())
@@ -255,14 +263,19 @@ func TestOwnSQLDoesNotOutliveItsSavepoint(t *testing.T) {
 			wantIs(t, rowlatch.InTx(outer, tx, func(inner context.Context, _ *rowlatch.DB) error { ctx = inner; return errChangedMind }), errChangedMind)
 			late := rowlatch.Current(ctx, db.DB)
 			failures := []error{testdb.OwnSQL(ctx, late, empty)}
-			if q, ok := pgxdb.Unwrap(late).(pgx.Tx); ok {
+			if q := pgxdb.Unwrap(late).(pgx.Tx); db.Adapter == testdb.AdapterPgx {
+				busy, err := pgxdb.Unwrap(tx).Query(outer, `SELECT 1`) // a refusal must not need the connection
+				must(t, err)
 				var batch pgx.Batch
 				batch.Queue(empty)
 				rows, _ := q.Query(ctx, empty)
 				rows.Close()
 				_, nesting := q.Begin(ctx)
 				_, copying := q.CopyFrom(ctx, pgx.Identifier{"accounts"}, []string{"id"}, pgx.CopyFromRows([][]any{{9}}))
-				failures = append(failures, rows.Err(), q.QueryRow(ctx, empty).Scan(), q.SendBatch(ctx, &batch).Close(), nesting, copying)
+				objects := q.LargeObjects()
+				_, creating := objects.Create(ctx, 0)
+				failures = append(failures, creating, rows.Err(), q.QueryRow(ctx, empty).Scan(), q.SendBatch(ctx, &batch).Close(), nesting, copying)
+				busy.Close()
 			} else {
 				_, querying := sqldb.Unwrap(late).QueryContext(ctx, empty)    //nolint:rowserrcheck,sqlclosecheck // there are none
 				_, preparing := sqldb.Unwrap(late).PrepareContext(ctx, empty) //nolint:sqlclosecheck // there is none
@@ -286,8 +299,13 @@ func TestPgxSavepointDropsItsHooks(t *testing.T) {
 			must(t, pgx.BeginFunc(ctx, own, func(kept pgx.Tx) error {
 				must(t, register("a"))
 				wantIs(t, pgx.BeginFunc(ctx, kept, func(pgx.Tx) error { return errors.Join(register("b"), errChangedMind) }), errChangedMind)
-				return register("c")
+				return rowlatch.InTx(ctx, pgxdb.Wrap(kept), func(ctx context.Context, _ *rowlatch.DB) error {
+					return rowlatch.AfterCommit(rowlatch.Current(ctx, db.DB), func() { ran += "c" })
+				})
 			}))
+			var batch pgx.Batch
+			batch.Queue("ROLLBACK TO t")
+			must(t, errors.Join(testdb.OwnSQL(ctx, tx, "SAVEPOINT t"), register("f"), own.SendBatch(ctx, &batch).Close()))
 			return errors.Join(testdb.OwnSQL(ctx, tx, "SAVEPOINT s"), register("d"), testdb.OwnSQL(ctx, tx, "ROLLBACK TO s"), register("e"))
 		}))
 		if ran != "ace" {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // A TxOption configures [InTx].
@@ -120,6 +121,7 @@ func AfterCommit(tx *DB, fn func()) error {
 		return err
 	}
 	if h.InTx() {
+		h.Note(dialect.SomeEffect)
 		return h.Tx().AfterCommit(fn)
 	}
 	fn()

@@ -23,9 +23,6 @@ type acquired struct {
 func (c acquired) Owner(*dialect.Dialect) conn.Pool { return owner(c.from) }
 
 func (t transaction) Owner(*dialect.Dialect) conn.Pool {
-	if w, ok := t.tx.(watchedTx); ok {
-		t.tx = w.Tx
-	}
 	tx, _ := t.tx.(*pgxpool.Tx)
 	return owner(poolOf(field[pgxpool.Conn](reflect.ValueOf(tx), "c")))
 }

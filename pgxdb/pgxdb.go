@@ -56,6 +56,8 @@ func Wrap(q Querier) *rowlatch.DB {
 		if q != nil {
 			d = single{q}
 		}
+	case watchedTx:
+		return (*rowlatch.DB)(q.h.Through(transaction{q.Tx}))
 	case pgx.Tx:
 		d = transaction{q}
 	}
@@ -74,12 +76,15 @@ func Wrap(q Querier) *rowlatch.DB {
 // in your SQL, and runs your function again whichever error that returns.
 func Unwrap(db *rowlatch.DB) Querier {
 	h := (*conn.Handle)(db)
+	if h.Spent() {
+		return spentTx{h.Err()}
+	}
 	d, ok := h.Driver().(interface{ querier() Querier })
 	if !ok {
 		return nil
 	}
 	q := d.querier()
-	if tx, ok := q.(pgx.Tx); ok && (h.Tx().Owned() || h.Spent()) {
+	if tx, ok := q.(pgx.Tx); ok && h.Tx().Owned() {
 		return watchedTx{Tx: tx, h: h}
 	}
 	return q

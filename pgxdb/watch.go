@@ -3,6 +3,7 @@ package pgxdb
 import (
 	"context"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
@@ -23,7 +24,7 @@ type watchedTx struct {
 var nestedTxs atomic.Uint64
 
 func (w watchedTx) Begin(ctx context.Context) (pgx.Tx, error) {
-	inner, err := w.Tx.Begin(w.h.Admit(ctx))
+	inner, err := w.Tx.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +48,7 @@ func (w watchedTx) ended(ctx context.Context, how string, err error) error {
 }
 
 func (w watchedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	tag, err := w.Tx.Exec(w.h.Admit(ctx), sql, args...)
+	tag, err := w.Tx.Exec(ctx, sql, args...)
 	if err != nil {
 		return tag, w.h.Tx().Saw(err)
 	}
@@ -55,20 +56,26 @@ func (w watchedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.Co
 }
 
 func (w watchedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	rows, err := w.Tx.Query(w.h.Admit(ctx), sql, args...)
+	rows, err := w.Tx.Query(ctx, sql, args...)
 	return watchedRows{rows, w.h.Tx()}, w.h.Tx().Saw(err)
 }
 
 func (w watchedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return watchedRow{w.Tx.QueryRow(w.h.Admit(ctx), sql, args...), w.h.Tx()}
+	return watchedRow{w.Tx.QueryRow(ctx, sql, args...), w.h.Tx()}
 }
 
 func (w watchedTx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	return watchedBatch{w.Tx.SendBatch(w.h.Admit(ctx), b), w.h.Tx()}
+	queued := b.QueuedQueries
+	return watchedBatch{w.Tx.SendBatch(ctx, b), w.h.Tx(), sync.OnceValue(func() (err error) {
+		for i := 0; i < len(queued) && err == nil; i++ {
+			err = w.h.UserRan(ctx, queued[i].SQL)
+		}
+		return err
+	})}
 }
 
 func (w watchedTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	n, err := w.Tx.CopyFrom(w.h.Admit(ctx), table, columns, rows)
+	n, err := w.Tx.CopyFrom(ctx, table, columns, rows)
 	return n, w.h.Tx().Saw(err)
 }
 
@@ -94,7 +101,13 @@ func (w watchedRow) Scan(into ...any) error { return w.of.Saw(w.Row.Scan(into...
 // watchedBatch needs to watch only Close, which must be called and repeats the first error.
 type watchedBatch struct {
 	pgx.BatchResults
-	of *conn.Transaction
+	of  *conn.Transaction
+	ran func() error
 }
 
-func (w watchedBatch) Close() error { return w.of.Saw(w.BatchResults.Close()) }
+func (w watchedBatch) Close() error {
+	if err := w.BatchResults.Close(); err != nil {
+		return w.of.Saw(err)
+	}
+	return w.ran()
+}

@@ -68,7 +68,7 @@ var (
 )
 
 func (m *idempotent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	lines, served := r.Header.Values(keyHeader), servedKey{(*conn.Handle)(m.db).Home()}
+	lines, served := r.Header.Values(keyHeader), servedKey{conn.SourceOf((*conn.Handle)(m.db).Pool())}
 	key, fault := parseKey(lines)
 	// A request can come here again, as on a router and then on its route. So can a handler's own, with a key of its own.
 	outer, nested := r.Context().Value(served).(*exchange)

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/stdlib"
+
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
 	"github.com/rowlatch/rowlatch/rowlatchhttp"
@@ -282,6 +284,20 @@ func TestResponseIsNotGivenOnATransactionThatMayBeUndone(t *testing.T) {
 		serveOnce(t, db.DB, batch, rowlatchhttp.Outside()).post("b").want(201, false)
 		wantPayments(t, db, 1)
 	})
+}
+
+func TestRequestOfAHandlerJoinsItThroughTheOtherAdapter(t *testing.T) {
+	each(t, func(t *testing.T, db *testdb.Target) {
+		over := stdlib.OpenDBFromPool(db.Pool.Pgx)
+		defer over.Close()
+		viaSQL := sqldb.Wrap(over, db.Dialect)
+		item := rowlatchhttp.Idempotent(viaSQL, user)(pay(viaSQL))
+		serveOnce(t, db.DB, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r.Header.Set("Idempotency-Key", "item")
+			item.ServeHTTP(w, r)
+		})).post("k").want(201, false)
+		wantPayments(t, db, 1)
+	}, testdb.Only("postgres/pgx"))
 }
 
 func TestNestedTransactionThatIsLeftOpenIsTheHandlersFault(t *testing.T) {

@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/testkit/testdb"
+	"github.com/rowlatch/rowlatch/optimistic"
 	"github.com/rowlatch/rowlatch/pessimistic"
 	"github.com/rowlatch/rowlatch/sqldb"
 )
@@ -132,6 +134,8 @@ func TestOpenDBTransactionThatIsNotEndedInOrder(t *testing.T) {
 
 func TestOpenDBDeferredRollbackOfAReaderLosesNoWrite(t *testing.T) {
 	withOpenDB(t, func(t *testing.T, db *testdb.Target, h *rowlatch.DB, orm *sql.DB) {
+		store, err := optimistic.NewStore[struct{ ID, N int64 }](rowlatch.Table{Name: "counters", Version: "n"}, optimistic.Config{})
+		must(t, err)
 		readThenWrite := func(readOnly bool) error {
 			return rowlatch.InTx(t.Context(), h, func(ctx context.Context, _ *rowlatch.DB) error {
 				reader, err := orm.BeginTx(ctx, &sql.TxOptions{ReadOnly: readOnly})
@@ -139,6 +143,12 @@ func TestOpenDBDeferredRollbackOfAReaderLosesNoWrite(t *testing.T) {
 				defer func() { _ = reader.Rollback() }()
 				must(t, reader.QueryRowContext(ctx, `SELECT n FROM counters`).Scan(new(int64)))
 				must(t, reader.QueryRowContext(ctx, `WITH c AS (SELECT n FROM counters) SELECT n FROM c`).Scan(new(int64)))
+				for _, query := range []string{`WITH c AS (SELECT replace('please update me', 'a', 'b')) SELECT * FROM c`, `SAVEPOINT s`, `EXPLAIN SELECT 1`, `RELEASE SAVEPOINT s`} {
+					must(t, send(ctx, reader, query))
+				}
+				if _, err := store.Get(ctx, sqldb.Wrap(reader, db.Dialect), 1); err != nil {
+					return err
+				}
 				return send(ctx, orm, rawIncrement)
 			})
 		}
@@ -201,6 +211,26 @@ func TestOpenDBDeferredRollbackOfAReaderLosesNothingElse(t *testing.T) {
 		}
 		counted(t, db, 1)
 	}, testdb.NotSQLite)
+}
+
+func TestOpenDBRollbackUndoesWhatCameThroughIt(t *testing.T) {
+	withOpenDB(t, func(t *testing.T, db *testdb.Target, h *rowlatch.DB, orm *sql.DB) {
+		must(t, rowlatch.InTx(t.Context(), h, func(ctx context.Context, outer *rowlatch.DB) error {
+			for _, readOnly := range []bool{false, true} {
+				nested, err := orm.BeginTx(ctx, &sql.TxOptions{ReadOnly: readOnly})
+				must(t, err)
+				must(t, errors.Join(increment(ctx, sqldb.Wrap(nested, db.Dialect)), nested.Rollback()))
+			}
+			mentions(t, inTx(ctx, orm, func(nested *sql.Tx) error {
+				tx := sqldb.Wrap(nested, db.Dialect)
+				must(t, pessimistic.Lock(ctx, tx, rowlatch.Table{Name: "counters"}, []any{1}))
+				must(t, rowlatch.AfterCommit(tx, func() { t.Error("the hook ran") }))
+				return errUndo
+			}), "undo")
+			return increment(ctx, outer)
+		}))
+		counted(t, db, 1)
+	})
 }
 
 func TestOpenDBIsolation(t *testing.T) {
@@ -337,7 +367,7 @@ func TestWrapSeesThroughOpenDB(t *testing.T) {
 		}
 		must(t, rowlatch.InTx(t.Context(), h, func(ctx context.Context, want *rowlatch.DB) error {
 			return inTx(ctx, orm, func(tx *sql.Tx) error {
-				if sqldb.Wrap(tx, db.Dialect) != want {
+				if (*conn.Handle)(sqldb.Wrap(tx, db.Dialect)).Tx() != (*conn.Handle)(want).Tx() {
 					t.Error("Wrap has not found the transaction")
 				}
 				return nil

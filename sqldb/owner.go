@@ -13,6 +13,12 @@ func (c single) Owner(d *dialect.Dialect) conn.Pool { return owner(physicalOf(c.
 
 func (f foreign) Owner(d *dialect.Dialect) conn.Pool { return owner(f.physical(), d) }
 
+// Lent knows only that a transaction of pgxdb's is not from a pool which has connections of its own.
+func (p pool) Lent(d conn.Driver) (lent, known bool) {
+	_, ours := d.(interface{ querier() Querier })
+	return false, !ours && p.under() == nil
+}
+
 func owner(p physical, d *dialect.Dialect) conn.Pool {
 	db := p.pool()
 	if db == nil {

@@ -63,19 +63,19 @@ func (r *relay) current(ctx context.Context) (*conn.Handle, *sql.Conn, error) {
 	return nil, r.borrowed, err
 }
 
-func (r *relay) destination(ctx context.Context, query string) (destination, error) {
+func (r *relay) destination(ctx context.Context) (destination, error) {
 	if tx := r.tx.Load(); tx != nil {
-		return tx.destination(query)
+		return tx.destination()
 	}
 	h, c, err := r.current(ctx)
 	if h != nil {
-		return joined{tx: h}, err
+		return joined{h}, err
 	}
 	return direct{c}, err
 }
 
 func (r *relay) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	to, err := r.destination(ctx, query)
+	to, err := r.destination(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (r *relay) ExecContext(ctx context.Context, query string, args []driver.Nam
 }
 
 func (r *relay) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	to, err := r.destination(ctx, query)
+	to, err := r.destination(ctx)
 	if err != nil {
 		return nil, err
 	}

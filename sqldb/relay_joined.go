@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"sync"
-	"sync/atomic"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -14,10 +13,7 @@ import (
 )
 
 // joined is a transaction of rowlatch's, as a relay's destination.
-type joined struct {
-	tx  *conn.Handle
-	own *atomic.Int64 // if not nil, it counts those of the transaction's effects that come in its turns
-}
+type joined struct{ tx *conn.Handle }
 
 // turn orders the statements that relays send to one transaction. An ORM takes an
 // [OpenDB] for a pool, and may send several at once, as bun's ScanAndCount does.
@@ -26,14 +22,7 @@ type turn struct{ sync.Mutex }
 func (j joined) takeTurn() (leave func()) {
 	t := conn.Part[turn](j.tx.Tx().State())
 	t.Lock()
-	if j.own == nil {
-		return t.Unlock
-	}
-	before := j.tx.Tx().Effects()
-	return func() {
-		j.own.Add(j.tx.Tx().Effects() - before)
-		t.Unlock()
-	}
+	return t.Unlock
 }
 
 // admit returns what to send query through, unless the transaction is over or query would end it.

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/rowlatch/rowlatch"
 	"github.com/rowlatch/rowlatch/internal/conn"
@@ -21,9 +20,7 @@ type relayTx struct {
 	in        joined
 	savepoint *conn.Savepoint
 	readOnly  bool
-	before    int64       // the outer transaction's effects when it began
-	read      atomic.Bool // a query has been sent through it
-	wrote     atomic.Bool // and anything else
+	nested    *conn.Nested
 }
 
 func (r *relay) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
@@ -31,13 +28,13 @@ func (r *relay) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, 
 	if err != nil {
 		return nil, err
 	}
-	tx, level := &relayTx{on: r, ctx: ctx, in: joined{h, new(atomic.Int64)}, readOnly: opts.ReadOnly}, sql.IsolationLevel(opts.Isolation)
+	tx, level := &relayTx{on: r, ctx: ctx, in: joined{h}, readOnly: opts.ReadOnly}, sql.IsolationLevel(opts.Isolation)
 	if h == nil {
 		tx.real, err = c.BeginTx(ctx, &sql.TxOptions{Isolation: level, ReadOnly: opts.ReadOnly})
 	} else {
 		defer tx.in.takeTurn()()
 		tx.savepoint, err = h.Savepoint(ctx, level)
-		tx.before = h.Tx().Effects()
+		tx.in.tx, tx.nested = h.Nest()
 	}
 	if err != nil {
 		return nil, err
@@ -46,14 +43,9 @@ func (r *relay) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, 
 	return tx, nil
 }
 
-func (t *relayTx) destination(query string) (destination, error) {
+func (t *relayTx) destination() (destination, error) {
 	if t.real != nil {
 		return direct{t.real}, nil
-	}
-	if t.in.tx.Dialect().Selects(query) {
-		t.read.Store(true)
-	} else {
-		t.wrote.Store(true)
 	}
 	return t.in, t.savepoint.Err()
 }
@@ -79,15 +71,14 @@ func (t *relayTx) Rollback() error {
 	}
 	defer t.in.takeTurn()()
 	// One that has only read is often ended by a deferred Rollback. What has been done beside it is not its to undo.
-	reader, tx := (t.readOnly || t.read.Load()) && !t.wrote.Load(), t.in.tx.Tx()
-	beside := tx.Effects()-t.before > t.in.own.Load()
-	if reader && t.readOnly {
-		if t.savepoint.Release(t.ctx) != nil && beside {
+	tx, wrote, flanked := t.in.tx.Tx(), t.nested.Wrote(), t.nested.Flanked()
+	if t.readOnly && !wrote {
+		if t.savepoint.Release(t.ctx) != nil && flanked {
 			tx.Abort(t.ctx, errOthersWork)
 		}
 		return nil
 	}
-	if reader && beside {
+	if flanked && (t.readOnly || t.nested.Used() && !wrote) {
 		tx.Abort(t.ctx, errOthersWork)
 	}
 	t.savepoint.Rollback(t.ctx)
@@ -105,7 +96,6 @@ func (r *relay) transaction(d rowlatch.Dialect) *rowlatch.DB {
 	case t.real != nil:
 		return Wrap(t.real, d)
 	default:
-		t.wrote.Store(true)
 		return (*rowlatch.DB)(t.in.tx)
 	}
 }

@@ -46,7 +46,7 @@ type watchedStmt struct {
 func (s watchedStmt) Close() error { return s.real.Close() }
 
 func (s watchedStmt) ExecContext(ctx context.Context, args []driver.NamedValue) (res driver.Result, err error) {
-	s.w.tx.Tx().NoteUsers(s.text)
+	s.w.tx.NoteUsers(s.text)
 	err = s.w.watch(ctx, func() error {
 		res, err = s.real.ExecContext(ctx, arguments(args)...)
 		return err
@@ -56,7 +56,7 @@ func (s watchedStmt) ExecContext(ctx context.Context, args []driver.NamedValue) 
 
 func (s watchedStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
 	var rows *sql.Rows
-	s.w.tx.Tx().NoteUsers(s.text)
+	s.w.tx.NoteUsers(s.text)
 	err := s.w.watch(ctx, func() (err error) {
 		querying(s.w.Querier, func() { rows, err = s.real.QueryContext(ctx, arguments(args)...) }) //nolint:rowserrcheck,sqlclosecheck // the stream does both
 		return err

@@ -24,39 +24,19 @@ type Querier interface {
 // back, so that no later statement runs outside the transaction.
 func Unwrap(db *rowlatch.DB) Querier {
 	h := (*conn.Handle)(db)
+	if h.Spent() {
+		return spent{h}
+	}
 	d, ok := h.Driver().(interface{ querier() Querier })
 	if !ok {
 		return nil
 	}
 	q := d.querier()
-	if q != nil && h.Spent() {
-		return spent{q, h}
-	}
 	if q != nil && h.InTx() {
 		stopper, _ := d.(stopper)
 		return watched{q, h, stopper}
 	}
 	return q
-}
-
-// spent is a transaction that takes no statement from the context that it was found in.
-type spent struct {
-	q  Querier
-	tx *conn.Handle
-}
-
-func (s spent) ExecContext(context.Context, string, ...any) (sql.Result, error) {
-	return nil, s.tx.Err()
-}
-
-func (s spent) QueryContext(context.Context, string, ...any) (*sql.Rows, error) {
-	return nil, s.tx.Err()
-}
-
-func (s spent) PrepareContext(context.Context, string) (*sql.Stmt, error) { return nil, s.tx.Err() }
-
-func (s spent) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	return s.q.QueryRowContext(s.tx.Admit(ctx), query, args...)
 }
 
 // stopper is a transaction whose abandoned statements must be stopped one by one.

@@ -33,11 +33,14 @@ type Underlying interface {
 }
 
 // budgetOf returns the one budget of p and of all the pools that have its connections.
-func budgetOf(p Pool) *budget {
+func budgetOf(p Pool) *budget { return Part[budget](SourceOf(p)) }
+
+// SourceOf returns what stands for p and for all the pools that have its connections, through either adapter.
+func SourceOf(p Pool) *State {
 	if u, ok := p.(Underlying); ok {
-		return Part[budget](u.AsSource())
+		return u.AsSource()
 	}
-	return Part[budget](p.Source())
+	return p.Source()
 }
 
 func sizeOf(p Pool) int {

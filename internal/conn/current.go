@@ -75,7 +75,7 @@ func Current(ctx context.Context, h *Handle) *Handle {
 var errHidden = errs.Unsupported("the context is in a transaction that does not show which pool it is from, so Current cannot tell whether to join it: " +
 	"begin it with InTx on the pool, pass its handle on, or leave it with WithoutTx")
 
-// Lender is a [Pool] whose connections and transactions need not be [Owned].
+// Lender is a [Pool] that can say something of a connection or a transaction whose own pool is not known.
 type Lender interface {
 	// Lent reports whether d runs on one of the pool's connections.
 	Lent(d Driver) (lent, known bool)
@@ -88,13 +88,11 @@ func (in *enclosing) on(h *Handle) (on, known bool) {
 		return h.busy != nil && in.tx.busy == h.busy, true
 	case in.pool != nil || in.tx.dialect != h.dialect:
 		return in.pool == h.budget, true
-	case in.undone.Load(): // the pool may have closed its connection since
-		return true, true
 	}
 	if pool, ok := h.driver.(Lender); ok {
-		return pool.Lent(in.tx.driver)
+		on, known = pool.Lent(in.tx.driver)
 	}
-	return false, false
+	return on, on || known && in.running() // the pool may have closed the connection since
 }
 
 func (h *Handle) spent(why error) *Handle {
@@ -105,24 +103,6 @@ func (h *Handle) spent(why error) *Handle {
 
 // Spent reports whether h is a handle that [Current] has given in place of one that would work.
 func (h *Handle) Spent() bool { return h != nil && h.tx != nil && h.err != nil }
-
-// Admit returns the context for a statement of the user's on h. If h is spent, it is one that
-// has ended with h's error. A driver then sends nothing, and puts that error in rows of its own type.
-func (h *Handle) Admit(ctx context.Context) context.Context {
-	if !h.Spent() {
-		return ctx
-	}
-	ended, end := context.WithCancel(ctx)
-	end()
-	return refused{ended, h.err}
-}
-
-type refused struct {
-	context.Context
-	why error
-}
-
-func (r refused) Err() error { return r.why }
 
 // settle waits for the end of t if that is all that remains of it, so that a goroutine which its
 // function has left behind does not share the connection with the COMMIT. It reports false if ctx ends first.

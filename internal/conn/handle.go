@@ -22,6 +22,7 @@ type Handle struct {
 	budget   *budget      // nil unless it was made on a pool
 	holder   *seat        // set in the transaction of a [TxOptions.Holder] on a pool
 	origin   *Handle      // the handle on which Transact began the transaction
+	nested   *Nested      // set if it stands for a transaction within tx
 	observer Observer
 	hook     Hook
 
@@ -130,6 +131,9 @@ func (h *Handle) on(d Driver, tx *Transaction) *Handle {
 	return &c
 }
 
+// Through returns a handle on h's transaction that sends its statements through d, which is on the same connection.
+func (h *Handle) Through(d Driver) *Handle { return h.on(d, h.tx) }
+
 // Read runs a query, and returns how many rows it passed to each.
 func (h *Handle) Read(ctx context.Context, q stmt.Query, each func(Row) error) (int64, error) {
 	if h != nil && h.dialect != nil && h.dialect.VariedReads && !h.dedicated {
@@ -181,7 +185,7 @@ func (h *Handle) run(ctx context.Context, step Step, s Statement) (res Result, e
 			h.holder.locks(s.Row)
 		}
 	}
-	h.tx.note(step, s.SQL)
+	h.note(step, s.SQL)
 	if h.hook == nil { // spares the usual statement a closure
 		res, err = h.driver.Run(ctx, s)
 	} else {

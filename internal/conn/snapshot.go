@@ -239,7 +239,7 @@ func (h *Handle) Misled() (refusal error) {
 
 // UserStatement takes note of SQL that the user is about to send, or to prepare.
 func (h *Handle) UserStatement(ctx context.Context, text string, prepare bool) {
-	h.tx.NoteUsers(text)
+	h.NoteUsers(text)
 	s := h.snapshot()
 	if s == nil || !h.tx.owned {
 		return

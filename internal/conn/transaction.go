@@ -27,7 +27,7 @@ type Transaction struct {
 	ended     chan struct{} // if it is owned, closed once committed is settled
 	committed atomic.Bool
 	effects   atomic.Int64
-	counting  atomic.Bool // see [Transaction.Effects]
+	counting  atomic.Bool // effects are counted, since a [Nested] has begun
 	reading   atomic.Pointer[Reading]
 	marked    atomic.Bool // the savepoint of [TxOptions.Marked] is yet to be used
 
@@ -81,7 +81,6 @@ func (t *Transaction) AfterCommit(fn func()) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.hooks = append(t.hooks, fn)
-	t.NoteEffect()
 	return nil
 }
 

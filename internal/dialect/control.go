@@ -20,18 +20,20 @@ var savepointName = regexp.MustCompile(`(?i)^((?:\s+WORK|\s+TRANSACTION)?\s+TO)?
 // keepsTransaction matches the rest of the CREATE or DROP that MySQL does not commit for.
 var keepsTransaction = regexp.MustCompile(`(?i)^(?:\s+OR\s+REPLACE)?\s+(?:TEMPORARY|PREPARE)\b`)
 
-// These match the rest of a statement of MySQL's or MariaDB's.
+// These match the rest of a statement.
 var (
 	compound      = regexp.MustCompile(`(?i)^\s+NOT\s+ATOMIC\b`)
 	setsStatement = regexp.MustCompile(`(?is)^\s+STATEMENT\s.*?\bFOR\b`)
-	setCommits    = regexp.MustCompile(`(?i)^\s+(?:PASSWORD\b|(?:SESSION\s+|@@(?:SESSION\.)?)?autocommit\s*=\s*(?:1|ON|TRUE)\b)`)
+	setCommits    = regexp.MustCompile(`(?i)^\s+PASSWORD\b|(?:[\s,.]|@@)autocommit\s*:?=\s*['"]?(?:1|ON|TRUE)\b`)
+	ofTable       = regexp.MustCompile(`(?i)^(?:\s+NO_WRITE_TO_BINLOG|\s+LOCAL)?\s+(?:TABLES?|INDEX)\b`)
+	ofTransaction = regexp.MustCompile(`(?i)^\s+TRANSACTION\s+'`)
 )
 
 // ControlOf tells from its first words what sql does to a transaction, and to which savepoint.
 func (d *Dialect) ControlOf(sql string) (_ Control, savepoint string) {
 	switch word, rest := d.firstWord(sql); word {
 	case "SAVEPOINT", "RELEASE", "ROLLBACK":
-		name := savepointName.FindStringSubmatch(rest)
+		name := savepointName.FindStringSubmatch(d.uncommented(rest))
 		switch {
 		case word == "ROLLBACK" && (name == nil || name[1] == ""):
 			return EndsTransaction, ""
@@ -51,11 +53,19 @@ func (d *Dialect) ControlOf(sql string) (_ Control, savepoint string) {
 		if prefix := setsStatement.FindString(rest); prefix != "" {
 			return d.ControlOf(rest[len(prefix):])
 		}
-		if d == MySQL && setCommits.MatchString(rest) {
+		if d == MySQL && setCommits.MatchString(d.bare(rest)) {
 			return EndsTransaction, ""
 		}
-	case "CREATE", "DROP", "ALTER", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "LOCK", "ANALYZE", "CHECK", "OPTIMIZE", "REPAIR", "FLUSH", "RESET", "INSTALL", "UNINSTALL":
-		if d == MySQL && !keepsTransaction.MatchString(rest) { // it commits first
+	case "PREPARE":
+		if ofTransaction.MatchString(rest) {
+			return EndsTransaction, ""
+		}
+	case "ANALYZE", "LOAD", "CACHE":
+		if d == MySQL && ofTable.MatchString(rest) {
+			return EndsTransaction, ""
+		}
+	case "CREATE", "DROP", "ALTER", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "LOCK", "CHECK", "OPTIMIZE", "REPAIR", "FLUSH", "RESET", "INSTALL", "UNINSTALL":
+		if d == MySQL && !keepsTransaction.MatchString(d.bare(rest)) { // it commits first
 			return EndsTransaction, ""
 		}
 	}

@@ -41,10 +41,42 @@ func TestControlOf(t *testing.T) {
 		{dialect.Postgres, "/* a /* b */ c */ COMMIT", dialect.EndsTransaction, ""},
 		{dialect.Postgres, "/*!COMMIT*/ SELECT 1", dialect.NoControl, ""},
 		{dialect.SQLite, "/* COMMIT", dialect.NoControl, ""},
+		{dialect.MySQL, "LOAD INDEX INTO CACHE t", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "LOAD DATA LOCAL INFILE 'f' INTO TABLE t", dialect.NoControl, ""},
+		{dialect.MySQL, "ANALYZE TABLE t", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "ANALYZE SELECT 1", dialect.NoControl, ""},
+		{dialect.MySQL, "SET foreign_key_checks=1, LOCAL autocommit='ON'", dialect.EndsTransaction, ""},
+		{dialect.MySQL, "SET @note = 'use autocommit=1'", dialect.NoControl, ""},
+		{dialect.MySQL, "DROP /*!40005 TEMPORARY */ TABLE t", dialect.NoControl, ""},
+		{dialect.Postgres, "-- x\rCOMMIT", dialect.EndsTransaction, ""},
+		{dialect.Postgres, "PREPARE TRANSACTION 'x'", dialect.EndsTransaction, ""},
+		{dialect.Postgres, `ROLLBACK /* x */ TO "a-b"`, dialect.RollsBackToSavepoint, "a-b"},
 		{dialect.Postgres, "", dialect.NoControl, ""},
 	} {
 		if control, savepoint := c.on.ControlOf(c.sql); control != c.control || savepoint != c.savepoint {
 			t.Errorf("%s, %q: got %d and %q, want %d and %q", c.on.Name, c.sql, control, savepoint, c.control, c.savepoint)
+		}
+	}
+}
+
+func TestEffectOf(t *testing.T) {
+	for want, statements := range map[dialect.Effect][]string{
+		dialect.NoEffect: {
+			`SELECT count(*) FROM t WHERE (owner IN ('Acme (UK)', 'due for update', 'it''s f(x)')) /* g(y) */`,
+			`WITH x AS (SELECT 1 WHERE note <> ') update me') (SELECT * FROM x) EXCEPT (SELECT 2)`,
+		},
+		dialect.SomeEffect: {
+			`SELECT debit(1)`, `SELECT "Debit it"(1)`, `SELECT n FROM t FOR NO KEY UPDATE`, `SELECT * INTO archive FROM t`, `SET LOCAL app.tenant = 1`,
+			`WITH x AS (SELECT replace(a, 'b', 'c') FROM t FOR UPDATE) SELECT * FROM x`, `EXPLAIN ANALYZE DELETE FROM t`, `CALL p()`,
+		},
+		dialect.Writes: {`/* x */ insert into t values (1)`, `WITH x AS (DELETE FROM t RETURNING n) SELECT * FROM x`, `WITH x AS (SELECT 1) UPDATE t SET n = 1`},
+	} {
+		for _, sql := range statements {
+			for _, d := range []*dialect.Dialect{dialect.Postgres, dialect.MySQL} {
+				if got := d.EffectOf(sql); got != want {
+					t.Errorf("%s, %q: got %d, want %d", d.Name, sql, got, want)
+				}
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -10,7 +11,7 @@ func (d *Dialect) firstWord(sql string) (word, rest string) {
 	for {
 		switch sql = strings.TrimLeft(sql, " \t\n\v\f\r(;"); {
 		case strings.HasPrefix(sql, "--"), strings.HasPrefix(sql, "#"):
-			_, sql, _ = strings.Cut(sql, "\n")
+			sql = strings.TrimLeftFunc(sql, func(r rune) bool { return r != '\n' && (r != '\r' || d != Postgres) })
 		case d == MySQL && (strings.HasPrefix(sql, "/*!") || strings.HasPrefix(sql, "/*M!")): // the server runs what is in it
 			_, sql, _ = strings.Cut(sql, "!")
 			sql = strings.TrimLeft(sql, "0123456789")
@@ -35,4 +36,33 @@ func (d *Dialect) pastComment(sql string) string {
 		}
 	}
 	return sql
+}
+
+// These match a comment, a string or a quoted name. Of a comment that MySQL runs, they match only the ends.
+var (
+	aside      = regexp.MustCompile(`(?s)--[^\r\n]*|/\*.*?\*/|'[^']*'|"[^"]*"`)
+	mysqlAside = regexp.MustCompile(`(?s)(?:--\s|#)[^\n]*|/\*M?!\d*|\*/|/\*.*?\*/|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|` + "`[^`]*`")
+	oneWord    = regexp.MustCompile(`^.\w+.$`)
+)
+
+// uncommented returns sql without its comments.
+func (d *Dialect) uncommented(sql string) string { return d.without(sql, false) }
+
+// bare also leaves out what is in quotes, unless that is one word, so that data is not taken for SQL.
+func (d *Dialect) bare(sql string) string { return d.without(sql, true) }
+
+func (d *Dialect) without(sql string, data bool) string {
+	asides := aside
+	if d == MySQL {
+		asides = mysqlAside
+	}
+	return asides.ReplaceAllStringFunc(sql, func(text string) string {
+		switch quote := text[:1]; {
+		case !strings.Contains("'\"`", quote):
+			return " "
+		case data && !oneWord.MatchString(text):
+			return quote + "_" + quote
+		}
+		return text
+	})
 }
