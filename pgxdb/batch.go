@@ -52,7 +52,8 @@ func (t *batchingTx) open() bool { return t.held != nil && !t.stillborn }
 
 func (t *batchingTx) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
 	if t.begin == "" && t.open() {
-		return run(ctx, t.held, s)
+		res, err := run(ctx, t.held, s)
+		return res, stopped(t.held.Conn(), err)
 	}
 	results, err := t.RunAll(ctx, []conn.Statement{s}, false)
 	return results[0], err
@@ -81,7 +82,7 @@ func (t *batchingTx) RunAll(ctx context.Context, list []conn.Statement, commit b
 		t.afterFirst = ""
 	}
 	if !commit {
-		return results, c.SendBatch(ctx, &batch).Close()
+		return results, send(ctx, c, &batch)
 	}
 	batch.Queue("commit").Exec(func(tag pgconn.CommandTag) error {
 		if tag.String() == "ROLLBACK" {
@@ -90,7 +91,7 @@ func (t *batchingTx) RunAll(ctx context.Context, list []conn.Statement, commit b
 		return nil
 	})
 	standby := watchStandby(c)
-	err := c.SendBatch(ctx, &batch).Close()
+	err := send(ctx, c, &batch)
 	if err != nil && (rollback(ctx, c) || errs.Has[pgx.ErrPreprocessingBatch](err) || !c.IsClosed() && dialect.CodeOf(err) == dialect.Code{}) {
 		return results, conn.NotSent(err)
 	}

@@ -112,7 +112,7 @@ func (c single) Run(ctx context.Context, s conn.Statement) (conn.Result, error) 
 		standby = watchStandby(c.conn)
 	}
 	res, err := run(ctx, c.conn, s)
-	if err != nil && res.Rows == 0 && !c.conn.IsClosed() && dialect.CodeOf(err) == (dialect.Code{}) {
+	if stopped(c.conn, err) != nil && res.Rows == 0 && !c.conn.IsClosed() && dialect.CodeOf(err) == (dialect.Code{}) {
 		err = conn.NotSent(err)
 	}
 	if s.Stores {
@@ -146,7 +146,8 @@ func (t transaction) State() *conn.State {
 }
 
 func (t transaction) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	return run(ctx, t.tx, s)
+	res, err := run(ctx, t.tx, s)
+	return res, stoppedIn(t.tx, err)
 }
 
 func (t transaction) Commit(ctx context.Context) error {

@@ -47,7 +47,7 @@ func (p *pipeline) Run(ctx context.Context, s conn.Statement) (conn.Result, erro
 		batch.Queue("commit")
 	}
 	p.begun, p.ended = true, s.Stores
-	err := p.conn.SendBatch(ctx, &batch).Close()
+	err := send(ctx, p.conn, &batch)
 	if err != nil {
 		p.ended = true
 		if rollback(ctx, p.conn) {

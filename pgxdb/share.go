@@ -88,7 +88,7 @@ func sendLookups(b *group.Batch[string, *lookup], batch []*lookupRequest, c *pgx
 				return err
 			})
 		}
-		err := c.SendBatch(ctx, &pipeline).Close() // the lookup that failed meets the error again by itself
+		err := send(ctx, c.Conn(), &pipeline) // the lookup that failed meets the error again by itself
 		for _, r := range batch[:answered] {
 			r.Finish(nil)
 		}

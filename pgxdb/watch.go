@@ -21,6 +21,8 @@ type watchedTx struct {
 	savepoint string // what rowlatch knows a nested one by
 }
 
+func (w watchedTx) saw(err error) error { return w.h.Tx().Saw(stoppedIn(w.Tx, err)) }
+
 var nestedTxs atomic.Uint64
 
 func (w watchedTx) Begin(ctx context.Context) (pgx.Tx, error) {
@@ -50,23 +52,23 @@ func (w watchedTx) ended(ctx context.Context, how string, err error) error {
 func (w watchedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
 	tag, err := w.Tx.Exec(ctx, sql, args...)
 	if err != nil {
-		return tag, w.h.Tx().Saw(err)
+		return tag, w.saw(err)
 	}
 	return tag, w.h.UserRan(ctx, sql)
 }
 
 func (w watchedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	rows, err := w.Tx.Query(ctx, sql, args...)
-	return watchedRows{rows, w.h.Tx()}, w.h.Tx().Saw(err)
+	return watchedRows{rows, w}, w.saw(err)
 }
 
 func (w watchedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return watchedRow{w.Tx.QueryRow(ctx, sql, args...), w.h.Tx()}
+	return watchedRow{w.Tx.QueryRow(ctx, sql, args...), w}
 }
 
 func (w watchedTx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	queued := b.QueuedQueries
-	return watchedBatch{w.Tx.SendBatch(ctx, b), w.h.Tx(), sync.OnceValue(func() (err error) {
+	return watchedBatch{w.Tx.SendBatch(ctx, b), w, sync.OnceValue(func() (err error) {
 		for i := 0; i < len(queued) && err == nil; i++ {
 			err = w.h.UserRan(ctx, queued[i].SQL)
 		}
@@ -76,15 +78,15 @@ func (w watchedTx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults
 
 func (w watchedTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
 	n, err := w.Tx.CopyFrom(ctx, table, columns, rows)
-	return n, w.h.Tx().Saw(err)
+	return n, w.saw(err)
 }
 
 type watchedRows struct {
 	pgx.Rows
-	of *conn.Transaction
+	of watchedTx
 }
 
-func (w watchedRows) Err() error { return w.of.Saw(w.Rows.Err()) }
+func (w watchedRows) Err() error { return w.of.saw(w.Rows.Err()) }
 
 func (w watchedRows) Close() {
 	w.Rows.Close()
@@ -93,21 +95,21 @@ func (w watchedRows) Close() {
 
 type watchedRow struct {
 	pgx.Row
-	of *conn.Transaction
+	of watchedTx
 }
 
-func (w watchedRow) Scan(into ...any) error { return w.of.Saw(w.Row.Scan(into...)) }
+func (w watchedRow) Scan(into ...any) error { return w.of.saw(w.Row.Scan(into...)) }
 
 // watchedBatch needs to watch only Close, which must be called and repeats the first error.
 type watchedBatch struct {
 	pgx.BatchResults
-	of  *conn.Transaction
+	of  watchedTx
 	ran func() error
 }
 
 func (w watchedBatch) Close() error {
 	if err := w.BatchResults.Close(); err != nil {
-		return w.of.Saw(err)
+		return w.of.saw(err)
 	}
 	return w.ran()
 }

@@ -103,10 +103,10 @@ func (c single) PoolState() *conn.State { return poolState(physicalOf(c.conn)) }
 func (c single) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
 	if s.Stores && c.dialect.CancelsStandbyWait {
 		standby := watchStandby(physicalOf(c.conn))
-		res, err := run(ctx, c.conn, s)
+		res, err := runToStop(ctx, c.conn, s)
 		return res, standby.Check(ctx, markUnsent(c.dialect, res, err))
 	}
-	res, err := run(ctx, c.conn, s)
+	res, err := runToStop(ctx, c.conn, s)
 	return res, markUnsent(c.dialect, res, err)
 }
 

@@ -32,7 +32,7 @@ func (f foreign) physical() physical {
 func (f foreign) PoolState() *conn.State { return poolState(f.physical()) }
 
 func (f foreign) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	return run(ctx, f.tx, s)
+	return runToStop(ctx, f.tx, s)
 }
 
 func (f foreign) Commit(context.Context) error {

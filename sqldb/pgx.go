@@ -109,9 +109,28 @@ type pgConn interface {
 	TxStatus() byte
 	IsClosed() bool
 	Close(context.Context) error
-	CleanupDone() chan struct{}
+	conn.Canceller
 }
 
 func pgConnOf(pgxConn reflect.Value) pgConn {
 	return pgxConn.MethodByName("PgConn").Call(nil)[0].Interface().(pgConn)
+}
+
+// beneath is this file's part of a connection's state.
+type beneath struct {
+	once sync.Once
+	pg   pgConn
+}
+
+// pgConn returns pgx's connection under p, or nil.
+func (p physical) pgConn() pgConn {
+	b := conn.Part[beneath](p.state())
+	b.once.Do(func() {
+		if raw := p.raw(); raw != nil {
+			if c := pgxUnder(raw); c.IsValid() {
+				b.pg = pgConnOf(c.Addr().MethodByName("Conn").Call(nil)[0])
+			}
+		}
+	})
+	return b.pg
 }

@@ -60,7 +60,9 @@ func (w watched) watch(ctx context.Context, send func() error) error {
 			return err
 		}
 	}
+	stop := stopping(ctx, w.Querier)
 	err := send()
+	stop(err)
 	if stops {
 		w.stopper.failed(ctx, err)
 	}
