@@ -94,6 +94,7 @@ func InTx(ctx context.Context, db *DB, fn func(ctx context.Context, tx *DB) erro
 //
 // Once that transaction has committed, as in a function given to [AfterCommit], Current returns
 // db again. If its writes were undone, Current returns a handle that refuses every call, so a late write does not outlive the rollback.
+// So it does inside an InTx on a wrapped transaction that hides which pool it is from, as ent's does.
 // A transaction runs one statement at a time, so goroutines must not use it at once: start background work from [AfterCommit], or give it [WithoutTx].
 func Current(ctx context.Context, db *DB) *DB { return (*DB)(conn.Current(ctx, db.handle())) }
 

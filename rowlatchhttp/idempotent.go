@@ -38,12 +38,14 @@ func Idempotent(db *rowlatch.DB, scope func(*http.Request) string, opts ...Optio
 	case o.maxBody < 0:
 		return o.misconfigured(fmt.Errorf("rowlatch: rowlatchhttp.MaxBody(%d): it cannot be negative", o.maxBody))
 	}
-	return func(next http.Handler) http.Handler { return &idempotent{&o, db, scope, next} }
+	served := servedKey{conn.SourceOf(h.Pool())}
+	return func(next http.Handler) http.Handler { return &idempotent{&o, db, served, scope, next} }
 }
 
 type idempotent struct {
 	*options // also tells one middleware from another
 	db       *rowlatch.DB
+	served   servedKey
 	scope    func(*http.Request) string
 	next     http.Handler
 }
@@ -68,10 +70,10 @@ var (
 )
 
 func (m *idempotent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	lines, served := r.Header.Values(keyHeader), servedKey{conn.SourceOf((*conn.Handle)(m.db).Pool())}
+	lines := r.Header.Values(keyHeader)
 	key, fault := parseKey(lines)
 	// A request can come here again, as on a router and then on its route. So can a handler's own, with a key of its own.
-	outer, nested := r.Context().Value(served).(*exchange)
+	outer, nested := r.Context().Value(m.served).(*exchange)
 	again := nested && slices.Equal(lines, []string{outer.r.key})
 	switch {
 	case safe(r.Method), len(lines) == 0 && m.keyOptional, again && outer.options == m.options:
@@ -93,7 +95,7 @@ func (m *idempotent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		case x.on != m.db && !nested:
 			m.fail(w, r, broken, errInTx)
 		default:
-			x.serve(context.WithValue(r.Context(), served, x))
+			x.serve(context.WithValue(r.Context(), m.served, x))
 		}
 	}
 }

@@ -38,8 +38,8 @@ func (t transaction) abortedUnseen(ctx context.Context) bool {
 	if !t.fragile || !t.doubted.Load() {
 		return false
 	}
-	raw := physicalOf(t.sqlTx).raw()
-	if raw != nil && (pgxUnder(raw).IsValid() || reflect.Indirect(reflect.ValueOf(raw)).Type().PkgPath() == "github.com/lib/pq") {
+	on := physicalOf(t.sqlTx)
+	if raw := on.raw(); raw != nil && (on.pgConn() != nil || reflect.Indirect(reflect.ValueOf(raw)).Type().PkgPath() == "github.com/lib/pq") {
 		return false
 	}
 	_, err := t.sqlTx.ExecContext(ctx, "SELECT 1")

@@ -44,19 +44,16 @@ func (d direct) query(ctx context.Context, query string, args []any) (_ driver.R
 // current returns rowlatch's transaction if ctx is in one, and else a real connection.
 func (r *relay) current(ctx context.Context) (*conn.Handle, *sql.Conn, error) {
 	db := rowlatch.Current(ctx, r.db)
-	h := (*conn.Handle)(db)
-	if h.Spent() {
-		return nil, nil, h.Err()
-	}
-	if Unwrap(db) == nil {
+	h, q := (*conn.Handle)(db), Unwrap(db)
+	if q == nil {
 		return nil, nil, errors.New("rowlatch: the context is in a transaction of package pgxdb, which sqldb.OpenDB cannot join: begin it on the handle that OpenDB was given")
 	}
 	if err := h.Err(); err != nil || h.InTx() {
 		return h, nil, err
 	}
 	var err error
-	if pool, ok := Unwrap(db).(*sql.DB); !ok {
-		return nil, Unwrap(db).(*sql.Conn), nil
+	if pool, ok := q.(*sql.DB); !ok {
+		return nil, q.(*sql.Conn), nil
 	} else if r.borrowed == nil {
 		r.borrowed, err = pool.Conn(ctx)
 	}
