@@ -17,6 +17,7 @@ import (
 type fleet struct {
 	running []server
 	missing []string
+	env     []string // for the tests, beside the servers' DSNs
 }
 
 // strict says whether a missing server is a failure.
@@ -79,7 +80,7 @@ func (f *fleet) equip(ctx context.Context) {
 
 // environ is what tests need in their environment.
 func (f *fleet) environ() []string {
-	var env []string
+	env := slices.Clone(f.env)
 	for _, s := range f.running {
 		env = append(env, s.kind.EnvVar()+"="+s.dsn)
 	}

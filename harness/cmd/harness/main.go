@@ -19,6 +19,7 @@ const usage = `usage:
   scripts/test ARGUMENTS     run "go test -race ARGUMENTS" in the root module, such as:
                              scripts/test -run Retry ./optimistic
   scripts/test serve         start the servers, print their exports and wait for an interrupt
+  scripts/test vitess ...    any of those in the root module, on Vitess alone, which is built first
 
 docs/testing.md lists the environment variables.
 `
@@ -40,12 +41,19 @@ func run(ctx context.Context, args []string) (err error) {
 		fmt.Print(usage)
 		return nil
 	}
-	fleet, err := provide(ctx, chooseSource())
+	var fleet *fleet
+	if len(args) > 0 && args[0] == "vitess" {
+		if args = args[1:]; len(args) == 0 {
+			args = []string{"./..."}
+		}
+		fleet, err = provideVitess(ctx)
+	} else if fleet, err = provide(ctx, chooseSource()); err == nil {
+		fleet.equip(ctx)
+	}
 	defer func() { err = errors.Join(err, fleet.close()) }()
 	if err != nil {
 		return err
 	}
-	fleet.equip(ctx)
 	if slices.Equal(args, []string{"serve"}) {
 		for _, assignment := range fleet.environ() {
 			name, value, _ := strings.Cut(assignment, "=")

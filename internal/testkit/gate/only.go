@@ -24,10 +24,10 @@ func (t Target) In(names ...string) bool {
 // Targets lists every target.
 var Targets = []Target{
 	{"postgres", "pgx"}, {"postgres", "sql"}, {"pgbouncer", "pgx"}, {"pgbouncer", "sql"},
-	{"mysql", "sql"}, {"mariadb", "sql"}, {"sqlite", "sql"},
+	{"mysql", "sql"}, {"mariadb", "sql"}, {"sqlite", "sql"}, {"vitess", "sql"},
 }
 
-// Chosen returns the targets that [EnvOnly] keeps. An unknown name fails the test, since it would
+// Chosen returns the targets that [EnvOnly] keeps, and Vitess only if it is named there. An unknown name fails the test, since it would
 // otherwise pass every test by running none.
 func Chosen(t testing.TB) []Target {
 	t.Helper()
@@ -37,7 +37,12 @@ func Chosen(t testing.TB) []Target {
 			t.Fatalf("%s: %q is not a target, server or adapter", EnvOnly, name)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(Targets), func(target Target) bool { return len(names) > 0 && !target.In(names...) })
+	return slices.DeleteFunc(slices.Clone(Targets), func(target Target) bool {
+		if target.Server == "vitess" {
+			return !slices.Contains(names, target.Server) && !slices.Contains(names, target.Name())
+		}
+		return len(names) > 0 && !target.In(names...)
+	})
 }
 
 // Narrow skips the test if the server has targets and none is [Chosen]. That skip is deliberate,

@@ -28,8 +28,12 @@ func (db *Target) create(t testing.TB) {
 		db.DSN = sqliteDSN(db.Database)
 		return
 	}
-	server, err := db.editDSN(serverDSN(t, db.Server), options{params: db.requiredParams()})
-	check(t, err)
+	kind, _, _ := strings.Cut(db.Name, "/")
+	server, err := db.editDSN(serverDSN(t, kind), options{params: db.requiredParams()})
+	if check(t, err); db.Vitess {
+		db.borrow(t, server)
+		return
+	}
 	db.admin, err = sql.Open(db.Driver(), server)
 	check(t, err)
 	t.Cleanup(func() { _ = db.admin.Close() })
@@ -70,6 +74,9 @@ func (db *Target) Schema(t testing.TB) string {
 	if db.Server == SQLite {
 		return "main"
 	}
+	if db.Vitess {
+		return db.emptyKeyspace(t, false).Name()
+	}
 	name := db.Database + "_" + strings.ToLower(rand.Text()[:6])
 	db.Exec(t, "CREATE SCHEMA "+name)
 	if db.Dialect == rowlatch.MySQL {
@@ -82,6 +89,7 @@ func (db *Target) Schema(t testing.TB) string {
 // its name, and the option that logs in as it. Not for SQLite.
 func (db *Target) Account(t testing.TB) (string, Option) {
 	t.Helper()
+	db.needsSession(t)
 	name, password := UniqueName(), UniqueName()
 	create, drop := "IDENTIFIED BY", []string{"DROP USER " + name}
 	if db.Dialect == rowlatch.Postgres {
@@ -100,6 +108,7 @@ func (db *Target) Account(t testing.TB) (string, Option) {
 // not. Through PgBouncer these are its own connections to the server. Not for SQLite.
 func (db *Target) Sessions(t testing.TB) int {
 	t.Helper()
+	db.needsSession(t)
 	ids, err := db.sessions(context.Background())
 	check(t, err)
 	return len(ids)
@@ -110,6 +119,7 @@ func (db *Target) Sessions(t testing.TB) int {
 // any other pool may meet a dead connection. Not for SQLite.
 func (db *Target) KillSessions(t testing.TB) int {
 	t.Helper()
+	db.needsSession(t)
 	db.SQL.SetMaxIdleConns(0)
 	defer db.SQL.SetMaxIdleConns(plainPoolSize)
 	killed, err := db.killSessions(context.Background())
@@ -134,20 +144,21 @@ func (db *Target) sessions(ctx context.Context) ([]int64, error) {
 }
 
 func (db *Target) killSessions(ctx context.Context) ([]int64, error) {
+	ids, err := db.sessions(ctx)
+	return ids, errors.Join(err, db.kill(ctx, ids))
+}
+
+func (db *Target) kill(ctx context.Context, ids []int64) error {
 	const unknownThread = 1094 // the session has just ended by itself
 	kill := "KILL %d"
 	if db.Dialect == rowlatch.Postgres {
 		kill = "SELECT pg_terminate_backend(%d)"
 	}
-	ids, err := db.sessions(ctx)
-	if err != nil {
-		return nil, err
-	}
 	for _, id := range ids {
 		_, err := db.admin.ExecContext(ctx, fmt.Sprintf(kill, id))
 		if err != nil && !errors.Is(err, &mysql.MySQLError{Number: unknownThread}) {
-			return nil, err
+			return err
 		}
 	}
-	return ids, nil
+	return nil
 }

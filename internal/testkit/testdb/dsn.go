@@ -69,6 +69,8 @@ func (db *Target) Driver() string {
 
 func (db *Target) requiredParams() url.Values {
 	switch {
+	case db.Vitess && !db.keyspace.Sharded: // wrapped transactions need it, since this vtgate has many keyspaces
+		return url.Values{"parseTime": {"true"}, "transaction_mode": {"'single'"}}
 	case db.Dialect == rowlatch.MySQL:
 		return url.Values{"parseTime": {"true"}}
 	case db.Server == PgBouncer && db.Adapter == AdapterPgx:

@@ -16,6 +16,9 @@ import (
 // Exec runs one statement, written as for [Target.Rewrite], and returns the rows it affected.
 func (db *Target) Exec(t testing.TB, query string, args ...any) int64 {
 	t.Helper()
+	if db.Vitess && storedProgram.MatchString(query) {
+		return db.Shard(t, db.Shards()[0]).Exec(t, query, args...)
+	}
 	result, err := db.SQL.ExecContext(context.Background(), db.Rewrite(query), args...)
 	if err != nil {
 		t.Fatalf("%s: %v", query, err)

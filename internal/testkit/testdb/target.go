@@ -31,6 +31,7 @@ type Target struct {
 	Server  string
 	Adapter string
 	Dialect rowlatch.Dialect
+	Vitess  bool // the MySQL server is behind vtgate, and Name is [VitessTarget]
 
 	Database string // the database's name; on SQLite, its file
 	DSN      string // connects to it; see [Connect]
@@ -41,6 +42,8 @@ type Target struct {
 
 	admin   *sql.DB  // connected to the server, but not to this database
 	schemas []string // MySQL databases to drop along with this one
+
+	keyspace gate.Keyspace
 }
 
 var dialects = map[string]rowlatch.Dialect{
@@ -51,6 +54,9 @@ var dialects = map[string]rowlatch.Dialect{
 
 // describe fills in the fields that are known before a database exists.
 func describe(t gate.Target) Target {
+	if t.Name() == VitessTarget {
+		return Target{Name: VitessTarget, Server: MySQL, Adapter: t.Adapter, Dialect: rowlatch.MySQL, Vitess: true}
+	}
 	return Target{Name: t.Name(), Server: t.Server, Adapter: t.Adapter, Dialect: dialects[t.Server]}
 }
 
@@ -85,6 +91,11 @@ func New(t testing.TB, name string) *Target {
 	t.Helper()
 	db, err := lookup(name)
 	check(t, err)
+	return db.open(t)
+}
+
+func (db *Target) open(t testing.TB) *Target {
+	t.Helper()
 	db.create(t)
 	plain, err := db.connectSQL(db.DSN, plainPoolSize)
 	check(t, err)
@@ -92,7 +103,7 @@ func New(t testing.TB, name string) *Target {
 	db.SQL = plain.SQL
 	db.Pool = db.Open(t)
 	db.DB = db.Pool.DB
-	return &db
+	return db
 }
 
 // Sibling returns another new, empty database on the same server.
@@ -101,7 +112,7 @@ func (db *Target) Sibling(t testing.TB) *Target {
 	return New(t, db.Name)
 }
 
-// A Filter says whether a test runs on a target. It sees only Name, Server, Adapter and Dialect.
+// A Filter says whether a test runs on a target. It sees only Name, Server, Adapter, Dialect and Vitess.
 type Filter func(*Target) bool
 
 // NotSQLite keeps the targets that have a server.
