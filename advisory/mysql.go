@@ -50,6 +50,8 @@ var (
 		"connect to the primary, as package lease also must")
 )
 
+var errGateway = dialect.Unfit("vtgate keeps a named lock on a connection that it does not let its client watch or time out; use a lease")
+
 type mysqlSession struct {
 	db      *dedicated.Conn
 	server  dialect.Server
@@ -67,6 +69,9 @@ func openMySQL(ctx context.Context, c *dedicated.Conn, config Config) (_ session
 	s := &mysqlSession{db: c, owner: config.Owner}
 	if s.server, err = c.Server(ctx); err != nil {
 		return nil, 0, err
+	}
+	if s.server.Gateway {
+		return nil, 0, errGateway
 	}
 	var database string
 	if _, err := c.Read(ctx, stmt.Text(myDatabase+", CONNECTION_ID()"), conn.Into(&database, &id)); err != nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -56,7 +58,13 @@ func (a alteration) change(ctx context.Context, h *conn.Handle) error {
 	if err != nil {
 		return err
 	}
-	if err := h.Check(ctx, dialect.Server.CheckDDL); err != nil {
+	err = h.Check(ctx, func(s dialect.Server) error {
+		if s.Gateway && slices.ContainsFunc(statements, func(text string) bool { return strings.HasPrefix(text, "CREATE TRIGGER") }) {
+			return dialect.Unfit("vtgate cannot create a trigger: leave out the version trigger, and have every writer raise the version")
+		}
+		return s.CheckDDL()
+	})
+	if err != nil {
 		return err
 	}
 	return run(ctx, h, statements...)
@@ -77,7 +85,7 @@ func tryLock(ctx context.Context, h *conn.Handle, query string) error {
 
 // stepAside returns err, after a pause if it says that the table was stalled.
 func stepAside(ctx context.Context, stalled time.Duration, err error) error {
-	if dialect.LockTimeout.Has(err) {
+	if gaveUp(err) {
 		_ = conn.Sleep(ctx, 2*stalled) // persist notices if ctx has ended
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -28,7 +29,10 @@ func (a alteration) onMySQL(ctx context.Context, pool *conn.Handle) error {
 	if err != nil {
 		return err
 	}
-	if !server.MultiPrimary {
+	if server.Sharded(a.table.Schema) {
+		return errs.Unsupported("an ALTER TABLE could reach some shards and not others: print it with `rowlatch add-columns`, and apply it with Vitess's online DDL")
+	}
+	if !server.MultiPrimary && !server.Gateway {
 		var database string // lock names are shared by the whole server
 		if _, err := s.Read(ctx, stmt.Text("SELECT COALESCE(DATABASE(), '')"), conn.Into(&database)); err != nil {
 			return err
@@ -38,10 +42,14 @@ func (a alteration) onMySQL(ctx context.Context, pool *conn.Handle) error {
 			return err
 		}
 	}
-	if err := run(ctx, s, schema.MySQLLockTimeout(a.lockTimeout)); err != nil {
+	bound := schema.MySQLLockTimeout(a.lockTimeout)
+	if server.Gateway { // which ignores that. An instant change spends its time waiting for the lock.
+		bound = fmt.Sprintf("SET query_timeout = %d", max(a.lockTimeout, time.Second).Milliseconds())
+	}
+	if err := run(ctx, s, bound); err != nil {
 		return err
 	}
-	// A cluster has no such lock, so another node may add a column, or the trigger,
+	// A cluster and a gateway have no such lock, so another instance may add a column, or the trigger,
 	// just after our look at the table. That can happen once for each.
 	for range 3 {
 		if err = a.change(ctx, s); !dialect.AlreadyAdded.Has(err) {

@@ -22,7 +22,7 @@ func persist(ctx context.Context, h *conn.Handle, try func() error) error {
 	for n := 1; ; n++ {
 		err := try()
 		switch {
-		case dialect.LockTimeout.Has(err) || conn.IsRetryable(err) || errors.Is(err, errAnotherInstance) || abortedByPeer(ctx, h, err, n):
+		case gaveUp(err) || conn.IsRetryable(err) || errors.Is(err, errAnotherInstance) || abortedByPeer(ctx, h, err, n):
 			waited = err
 		case err == nil || waited == nil || ctx.Err() == nil:
 			return err
@@ -33,6 +33,11 @@ func persist(ctx context.Context, h *conn.Handle, try func() error) error {
 			return fmt.Errorf("gave up waiting for a lock: %w (%w)", stop, waited)
 		}
 	}
+}
+
+// gaveUp reports whether a statement has run out of time to wait for a lock. A tablet says that by ending it.
+func gaveUp(err error) bool {
+	return dialect.LockTimeout.Has(err) || dialect.TimeLimit.Has(err) && dialect.IsTabletLost(err)
 }
 
 // abortedByPeer reports whether DDL on another node of a cluster may have interrupted a

@@ -64,7 +64,7 @@ func applyOwn(ctx context.Context, h *conn.Handle, statements []string) error {
 	if err := h.Check(ctx, dialect.Server.CheckDDL); err != nil {
 		return err
 	}
-	return h.Transact(ctx, conn.TxOptions{ReadCommitted: true}, func(ctx context.Context, tx *conn.Handle) error {
+	return h.Transact(ctx, conn.TxOptions{ReadCommitted: true, Scatters: true}, func(ctx context.Context, tx *conn.Handle) error {
 		return run(ctx, tx, slices.Concat(backendFor(tx.Dialect()).beforeOwn, statements)...)
 	})
 }

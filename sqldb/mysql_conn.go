@@ -13,12 +13,6 @@ import (
 	"github.com/rowlatch/rowlatch/internal/errs"
 )
 
-// These mean the same under every completion_type.
-const (
-	commitSQL   = "COMMIT AND NO CHAIN NO RELEASE"
-	rollbackSQL = "ROLLBACK AND NO CHAIN NO RELEASE"
-)
-
 var errInTransaction = errors.New("the connection is in a transaction: wrap a *sql.Tx, or use the handle that InTx passes")
 
 // mysqlConn is a MySQL connection for the length of one statement or transaction.
@@ -44,7 +38,7 @@ func claim(ctx context.Context, c *sql.Conn, pooled bool) (m *mysqlConn, err err
 	who := m.identity.Load()
 	status, known := m.status()
 	if known && status&statusInTransaction != 0 { // an error brings no flags, so these may be old
-		if _, err := c.ExecContext(ctx, "DO 0"); err != nil {
+		if _, err := c.ExecContext(ctx, m.nothing()); err != nil {
 			return nil, err
 		}
 		status, _ = m.status()
@@ -56,7 +50,7 @@ func claim(ctx context.Context, c *sql.Conn, pooled bool) (m *mysqlConn, err err
 		return m, nil
 	case pooled && unasked:
 		// The last borrower has left one open, with its snapshot. BEGIN would commit it too.
-		_, err = c.ExecContext(ctx, commitSQL)
+		_, err = c.ExecContext(ctx, dialect.EndTx("COMMIT", m.gateway()))
 		return m, err
 	case known:
 		return nil, errInTransaction
@@ -83,7 +77,7 @@ func (m *mysqlConn) Run(ctx context.Context, s conn.Statement) (res conn.Result,
 	}()
 	res, err = m.send(ctx, m.conn, s)
 	if err == nil && open {
-		_, err = m.conn.ExecContext(ctx, commitSQL)
+		_, err = m.conn.ExecContext(ctx, dialect.EndTx("COMMIT", m.gateway()))
 		open = err != nil
 	}
 	m.stopIfLost(ctx, m.conn, err)
@@ -94,7 +88,9 @@ func (m *mysqlConn) Run(ctx context.Context, s conn.Statement) (res conn.Result,
 }
 
 // reset ends a transaction that the session has begun unasked.
-func (m *mysqlConn) reset(ctx context.Context) { m.tidy(ctx, rollbackSQL) }
+func (m *mysqlConn) reset(ctx context.Context) {
+	m.tidy(ctx, dialect.EndTx("ROLLBACK", m.gateway()))
+}
 
 // tidy runs a statement without which the connection is not fit to be used again.
 func (m *mysqlConn) tidy(ctx context.Context, statement string) {
@@ -169,5 +165,8 @@ func (m *mysqlConn) begin(ctx context.Context, level sql.IsolationLevel) (conn.T
 }
 
 func (t mysqlTx) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
+	if res, ran, err := t.on.aside(ctx, s); ran {
+		return res, err
+	}
 	return t.on.send(ctx, t.tx, s) // if it is abandoned, the rollback finds the connection lost
 }

@@ -17,12 +17,13 @@ import (
 // mysqlForeign is a transaction that its user began on MySQL.
 type mysqlForeign struct {
 	foreign
-	on *atomic.Pointer[line]
+	on       *atomic.Pointer[line]
+	confined *atomic.Bool // a gateway keeps it to one shard
 }
 
 func newMySQLForeign(f foreign) mysqlForeign {
 	on := lineAt(f.physical())
-	t := mysqlForeign{f, new(atomic.Pointer[line])}
+	t := mysqlForeign{f, new(atomic.Pointer[line]), new(atomic.Bool)}
 	t.on.Store(&on)
 	return t
 }
@@ -30,6 +31,17 @@ func newMySQLForeign(f foreign) mysqlForeign {
 func (t mysqlForeign) PoolState() *conn.State { return poolState(t.on.Load().physical) }
 
 func (t mysqlForeign) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
+	l, err := t.on.Load().identify(ctx, t.tx)
+	if err != nil {
+		return conn.Result{}, err
+	}
+	if t.on.Load().lineState != l.lineState {
+		found := l
+		t.on.Store(&found)
+	}
+	if res, ran, err := l.aside(ctx, s); ran {
+		return res, err
+	}
 	if s.Probes {
 		return t.foreign.Run(ctx, s)
 	}
@@ -53,14 +65,18 @@ func (t mysqlForeign) failed(ctx context.Context, err error) {
 // ready learns the session, once for each connection, and refuses one on which the
 // server could drop the transaction in silence.
 func (t mysqlForeign) ready(ctx context.Context) error {
-	if l := t.on.Load(); l.vetted.Load() && l.identity.Load() != nil {
+	if l := t.on.Load(); l.vetted.Load() && l.identity.Load() != nil || t.confined.Load() {
 		return nil
 	}
 	l, err := t.on.Load().identify(ctx, t.tx)
 	if err != nil {
 		return err
 	}
-	t.on.Store(&l)
+	if t.on.Store(&l); l.gateway() { // its mode is cheap to change, so each transaction is asked
+		err := mustKeepToOneShard(ctx, t.tx)
+		t.confined.Store(err == nil)
+		return err
+	}
 	server, err := conn.New(t, dialect.MySQL).Server(ctx)
 	if err == nil && server.SilentAborts {
 		l.doubted.Store(true)

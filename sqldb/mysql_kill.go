@@ -32,7 +32,7 @@ var (
 // The caller makes sure that the connection is not used again.
 func (l line) stop(ctx context.Context) {
 	who, pool := l.identity.Load(), l.pool()
-	if who == nil || pool == nil {
+	if who == nil || who.gateway || pool == nil {
 		return
 	}
 	l.killing.Do(func() {

@@ -11,13 +11,17 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 // serverSQL tells a server from the others behind one address, and the account, which may kill only its own sessions.
 const serverSQL = "CONCAT_WS(' ', @@hostname, @@port, @@server_id, CURRENT_USER())"
 
-// The LIMIT overrides sql_select_limit.
-const identifySQL = "SELECT CONNECTION_ID(), " + serverSQL + ", @@autocommit + 0, @@completion_type <> 'NO_CHAIN' LIMIT 1"
+// The LIMIT overrides sql_select_limit. vtgate answers the first by itself, and would bring a shard into a transaction for the second.
+const (
+	greetSQL    = "SELECT @@version, @@version_comment, @@autocommit + 0 LIMIT 1"
+	identifySQL = "SELECT CONNECTION_ID(), " + serverSQL + ", @@completion_type <> 'NO_CHAIN' LIMIT 1"
+)
 
 // identity is what a MySQL session has said of itself.
 type identity struct {
@@ -25,6 +29,7 @@ type identity struct {
 	server string
 	asked  time.Time
 
+	gateway    bool // it is vtgate's, and has no id on any server
 	autocommit bool
 	chains     bool // a plain COMMIT or ROLLBACK begins another transaction, or ends the session
 }
@@ -53,20 +58,39 @@ func (l line) identify(ctx context.Context, q Tx) (line, error) {
 		return l, nil
 	}
 	who := identity{asked: time.Now()}
-	rows, err := q.QueryContext(ctx, identifySQL)
+	rows, err := q.QueryContext(ctx, greetSQL)
 	if err != nil {
 		return l, err
 	}
 	defer rows.Close()
 	l = lineAt(physicalOf(rows).real())
-	if _, err := conn.Drain(rows, conn.Into(&who.id, &who.server, &who.autocommit, &who.chains)); err != nil {
+	var version, comment sql.NullString
+	if _, err := conn.Drain(rows, conn.Into(&version, &comment, &who.autocommit)); err != nil || l.identity.Load() != nil {
 		return l, err
 	}
-	if pool := l.pool(); pool != nil {
-		killerOf(pool).saw(who)
+	if who.gateway = dialect.IsVitess(version.String, comment.String); !who.gateway {
+		if _, err := run(ctx, q, conn.Statement{Query: stmt.Text(identifySQL), Each: conn.Into(&who.id, &who.server, &who.chains)}); err != nil {
+			return l, err
+		}
+		if pool := l.pool(); pool != nil {
+			killerOf(pool).saw(who)
+		}
 	}
 	l.identity.Store(&who)
 	return l, nil
+}
+
+func (l line) gateway() bool {
+	who := l.identity.Load()
+	return who != nil && who.gateway
+}
+
+// nothing returns a statement that does nothing. vtgate would send DO to a shard.
+func (l line) nothing() string {
+	if l.gateway() {
+		return "SELECT 1"
+	}
+	return "DO 0"
 }
 
 // unanswered reports whether the server may still be at the statement that failed with err.
@@ -86,7 +110,7 @@ func (l line) stopIfLost(ctx context.Context, q Tx, err error) {
 func (l line) lost(ctx context.Context, q Tx) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	_, err := q.ExecContext(ctx, "DO 0")
+	_, err := q.ExecContext(ctx, l.nothing())
 	if !errors.Is(err, sql.ErrTxDone) && !errors.Is(err, sql.ErrConnDone) {
 		return errors.Is(err, driver.ErrBadConn)
 	}

@@ -63,7 +63,7 @@ func (m *Machine[S]) History(ctx context.Context, db *rowlatch.DB, key any, clau
 		if err != nil {
 			return err
 		}
-		entries, err = m.entries(ctx, h, rowKey, p.Limit)
+		entries, err = m.entries(ctx, h, rowKey, p)
 		return row.Wrap(schema.Explain(err))
 	})
 	return entries, err
@@ -91,13 +91,16 @@ func storedKey(ctx context.Context, h *conn.Handle, p *stmt.Plan, row stmt.RowID
 	return rowkey.Text(values), catalog.Confirm(ctx, h, p)
 }
 
-func (m *Machine[S]) entries(ctx context.Context, h *conn.Handle, rowKey string, limit int) ([]Entry[S], error) {
+func (m *Machine[S]) entries(ctx context.Context, h *conn.Handle, rowKey string, p *stmt.Plan) ([]Entry[S], error) {
 	// As a number, the time is read whatever the session's time zone and the DSN's parseTime.
 	b := stmt.New(h.Dialect()).SQL("SELECT from_state, to_state, ").Fill(h.Dialect().Micros, "created_at").SQL(" FROM ")
 	b.Table(m.historySchema, schema.HistoryTable).SQL(" WHERE row_hash = ").Arg(hash(rowKey))
+	if p.Shape.Routed { // which chooses the shard
+		b.SQL(" AND row_key = ").Arg(rowKey)
+	}
 	b.SQL(" AND table_name = ").Arg(m.tableName()).SQL(" AND column_name = ").Arg(m.column).SQL(" ORDER BY id DESC")
-	if limit > 0 {
-		b.SQL(" LIMIT ").Arg(int64(limit))
+	if p.Limit > 0 {
+		b.SQL(" LIMIT ").Arg(int64(p.Limit))
 	}
 	var entries []Entry[S]
 	_, err := h.Read(ctx, b.Query(), func(r conn.Row) error {

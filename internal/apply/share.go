@@ -173,7 +173,7 @@ func (l List) locate(ctx context.Context, h *conn.Handle, described bool) (_ Lis
 // shareable reports whether a statement on p's table means the same without its caller's context.
 func shareable(h *conn.Handle, p *stmt.Plan) bool {
 	t := p.Shape
-	if t.View || t.Blind || t.Open || t.Engine != "" || t.Pin.Weak {
+	if t.View || t.Blind || t.Open || t.Engine != "" || t.Pin.Weak || t.ShardedBy != nil {
 		return false
 	}
 	return h.Sharing() == conn.ShareFreely ||

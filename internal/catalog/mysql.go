@@ -17,10 +17,16 @@ import (
 type mysqlSession struct {
 	database, mode string
 	mariaDB        bool
+	routed         bool         // it is vtgate's, and the catalog is read outside its transaction
 	early          func() error // see [place]
 }
 
 func locateMySQL(ctx context.Context, h *conn.Handle, n name) (place, error) {
+	if server, err := h.Server(ctx); err != nil {
+		return place{}, err
+	} else if server.Gateway {
+		return locateVitess(ctx, h, n, server)
+	}
 	identity := "DATABASE()"
 	switch {
 	case h.Home() == nil:
@@ -89,7 +95,7 @@ func (s mysqlSession) describe(ctx context.Context, h *conn.Handle, database, ta
 	}
 	// On MySQL 8, to read information_schema begins the snapshot of a transaction. One that
 	// goes on to wait for a lock would then not see what the lock's holder has written.
-	if tx := h.Tx(); tx != nil && depth == 0 && !s.mariaDB && tx.Level() != sql.LevelReadCommitted {
+	if tx := h.Tx(); tx != nil && depth == 0 && !s.mariaDB && !s.routed && tx.Level() != sql.LevelReadCommitted {
 		if t := describeQuietly(ctx, h, database, table); t != nil {
 			if t.Bases, t.Unseen = mysqlBase(database, table, t.Indexes), shape.NoGrant; sees {
 				t.Unseen = shape.Unread

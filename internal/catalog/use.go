@@ -104,7 +104,10 @@ func (f finder) try(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose P
 		}
 		p.Shape = e.Table
 		f.complete(ctx, e)
-		err := fn()
+		err := p.CheckRoute()
+		if err == nil {
+			err = fn()
+		}
 		switch {
 		case errors.Is(err, ErrMoved) && n < tries:
 			p.Sure, outdated, failed = true, nil, nil

@@ -3,6 +3,8 @@ package conn
 import (
 	"context"
 	"database/sql"
+
+	"github.com/rowlatch/rowlatch/internal/dialect"
 )
 
 // BriskPool is a [Pool] that can save round trips in a transaction which also runs a user's SQL.
@@ -22,8 +24,11 @@ type BriskTx interface {
 	CommitAfter(ctx context.Context, last Statement) error
 }
 
-func (h *Handle) begin(ctx context.Context, level sql.IsolationLevel, brisk bool) (Tx, error) {
-	if pool, ok := h.driver.(BriskPool); ok && brisk && h.hook == nil {
+func (h *Handle) begin(ctx context.Context, server dialect.Server, level sql.IsolationLevel, opts TxOptions) (Tx, error) {
+	if server.Gateway {
+		return h.beginOnGateway(ctx, level, opts)
+	}
+	if pool, ok := h.driver.(BriskPool); ok && opts.Brisk && h.hook == nil {
 		return pool.BeginBrisk(ctx, level)
 	}
 	return h.driver.(Beginner).Begin(ctx, level)

@@ -27,6 +27,8 @@ type Statement struct {
 	Stores bool
 	// Probes is set for the queries of [Handle.Server], so that a driver which needs their answer does not ask again.
 	Probes bool
+	// Aside is set for the statements of [Handle.Aside].
+	Aside bool
 }
 
 // Result is what a statement did.

@@ -40,7 +40,9 @@ type outdated struct{ error }
 func (e outdated) Unwrap() error { return e.error }
 
 // unanswered reports whether a statement that failed with err may have taken effect.
-func unanswered(err error) bool { return !errs.Has[notSent](err) && !dialect.IsRefusal(err) }
+func unanswered(err error) bool {
+	return !errs.Has[notSent](err) && (!dialect.IsRefusal(err) || dialect.IsTabletLost(err)) && !dialect.IsCrossShard(err) && !dialect.IsUnroutable(err)
+}
 
 // cancelledLate reports whether a request to cancel may have reached a statement after its commit.
 // The server stops its own timer before it commits, so the error of that one is definite.
@@ -102,5 +104,5 @@ func annotate(ctx context.Context, err error) error {
 	case dialect.PreparedElsewhere.Has(err):
 		return fmt.Errorf("%w (behind a transaction pooler, add default_query_exec_mode=cache_describe to the DSN)", err)
 	}
-	return err
+	return explainGateway(err)
 }

@@ -30,6 +30,7 @@ type Handle struct {
 	dedicated bool
 	pipelined bool
 	grouped   bool
+	aside     bool // see [Handle.Aside]
 	// busy is set while Transact has a transaction open on a single connection.
 	// It is nil for a pool.
 	busy *atomic.Bool
@@ -185,6 +186,7 @@ func (h *Handle) run(ctx context.Context, step Step, s Statement) (res Result, e
 			h.holder.locks(s.Row)
 		}
 	}
+	s.Aside = h.aside
 	h.note(step, s.SQL)
 	if h.hook == nil { // spares the usual statement a closure
 		res, err = h.driver.Run(ctx, s)

@@ -40,7 +40,7 @@ func (h *Handle) checkPacket(ctx context.Context, q stmt.Query) error {
 		return nil
 	}
 	var limit int
-	if _, err := h.Unhooked().Read(ctx, stmt.Text("SELECT "+h.dialect.PacketLimit), Into(&limit)); err != nil || size <= limit {
+	if _, err := h.Unhooked().Aside().Read(ctx, stmt.Text("SELECT "+h.dialect.PacketLimit), Into(&limit)); err != nil || size <= limit {
 		return err
 	}
 	return fmt.Errorf("the statement has %d bytes, and the server's max_allowed_packet is %d", size, limit)

@@ -53,7 +53,7 @@ func (h *Handle) server(ctx context.Context, age, ifVolatile time.Duration) (dia
 		}
 	}
 	asked := time.Now()
-	server, err := h.Unhooked().ask(ctx)
+	server, err := h.Unhooked().Aside().ask(ctx)
 	// What a user has set on one connection says nothing of the rest of its pool.
 	if err == nil && (!server.HasRefusals() || h.Pool() != nil || h.dedicated) {
 		kept.last.Store(&answer{Server: server, asked: asked})
@@ -67,7 +67,7 @@ func (h *Handle) ask(ctx context.Context) (s dialect.Server, _ error) {
 		if p.Needed != nil && !p.Needed(vars) {
 			continue
 		}
-		if _, err := h.run(ctx, StepRead, Statement{Query: stmt.Text(p.SQL), Each: into(vars, p.Name), Probes: true}); err != nil {
+		if _, err := h.run(ctx, StepRead, Statement{Query: stmt.Text(p.SQL), Each: into(vars, p), Probes: true}); err != nil {
 			return dialect.Server{}, err
 		}
 		if s = h.dialect.Recognise(vars); s.Known {
@@ -100,7 +100,7 @@ func (h *Handle) Check(ctx context.Context, verdict func(dialect.Server) error) 
 func (h *Handle) readVaried(ctx context.Context, s Statement) (res Result, err error) {
 	if known := h.state.server.last.Load(); known != nil && known.DirtyReads && h.Pool() != nil {
 		// A version that was read before its rollback would pass for that of the next writer.
-		res, err = h.readCommitted(ctx, s)
+		res, err = h.readCommitted(ctx, known.Server, s)
 	} else {
 		res, err = h.run(ctx, StepRead, s)
 	}
@@ -114,8 +114,8 @@ func (h *Handle) readVaried(ctx context.Context, s Statement) (res Result, err e
 	return res, err
 }
 
-func (h *Handle) readCommitted(ctx context.Context, s Statement) (Result, error) {
-	tx, err := h.Pool().Begin(ctx, sql.LevelReadCommitted)
+func (h *Handle) readCommitted(ctx context.Context, server dialect.Server, s Statement) (Result, error) {
+	tx, err := h.begin(ctx, server, sql.LevelReadCommitted, TxOptions{})
 	if err != nil {
 		return Result{}, annotate(ctx, err)
 	}
@@ -141,20 +141,23 @@ func (h *Handle) probe() *probe {
 // Variables runs a query whose rows are names and their values.
 func Variables(ctx context.Context, h *Handle, q stmt.Query) (map[string]string, error) {
 	vars := map[string]string{}
-	_, err := h.Read(ctx, q, into(vars, ""))
+	_, err := h.Read(ctx, q, into(vars, dialect.Probe{}))
 	return vars, err
 }
 
-// into scans rows of a name and a value, or of the value alone if it is given the name.
-func into(vars map[string]string, only string) func(Row) error {
+// into scans the rows of p.
+func into(vars map[string]string, p dialect.Probe) func(Row) error {
 	return func(r Row) error {
-		name, value := only, sql.NullString{}
+		name, value := p.Name, sql.NullString{}
 		targets := []any{&name, &value}
-		if only != "" {
+		if p.Name != "" {
 			targets = targets[1:]
 		}
+		for range p.Extra {
+			targets = append(targets, new(sql.NullString))
+		}
 		err := r.Scan(targets...)
-		vars[name] = value.String
+		vars[p.Prefix+name] = value.String
 		return err
 	}
 }

@@ -220,7 +220,7 @@ func (h *Handle) repeats(ctx context.Context, s *snapshot) bool {
 	}
 	if level == sql.LevelDefault {
 		var name string
-		_, _ = h.Unhooked().Read(ctx, stmt.Text(dialect.SessionIsolationSQL), Into(&name)) // without an answer, assume the worst
+		_, _ = h.Unhooked().Aside().Read(ctx, stmt.Text(dialect.SessionIsolationSQL), Into(&name)) // without an answer, assume the worst
 		if level = sql.LevelRepeatableRead; slices.Contains([]string{"READ-UNCOMMITTED", "READ-COMMITTED", "SERIALIZABLE"}, name) {
 			level = sql.LevelReadCommitted
 		}

@@ -79,6 +79,9 @@ func (h *Handle) lockWrapped(ctx context.Context, s *snapshot, lock Granted, tak
 type activity struct{ selects, savepoints string }
 
 func (h *Handle) activity(ctx context.Context) (activity, error) {
+	if server, err := h.Server(ctx); err != nil || server.Sharded("") { // the answer would be some other shard's
+		return activity{}, err
+	}
 	counters, err := Variables(ctx, h.Unhooked(), stmt.Text(dialect.ActivitySQL))
 	return activity{counters["Com_select"], counters["Handler_savepoint"]}, err
 }

@@ -143,11 +143,11 @@ func (t *Transaction) rolledBack(ctx context.Context, err error) bool {
 		// An interrupted statement may or may not have run. Other errors without
 		// a code are failed scans, or lost connections, which refuse by themselves.
 		return ctx.Err() != nil
-	case IsRetryable(err) || unanswered(err) || dialect.Exhausted.Has(err):
+	case IsRetryable(err) || unanswered(err) || dialect.Exhausted.Has(err) || dialect.IsGatewayRollback(err):
 		return true
 	}
 	return t.dialect.RolledBack(code, func(sql string, into ...any) error {
-		s := Statement{Query: stmt.Text(sql)}
+		s := Statement{Query: stmt.Text(sql), Aside: true}
 		if len(into) > 0 {
 			s.Each = Into(into...)
 		}

@@ -22,7 +22,7 @@ func Cleanup(ctx context.Context) (context.Context, context.CancelFunc) {
 type TxOptions struct {
 	Isolation sql.IsolationLevel
 	// ReadCommitted asks for that level in a new transaction, and takes any in a savepoint.
-	// It gets REPEATABLE READ from a server that would refuse its writes otherwise.
+	// It gets REPEATABLE READ from a server that would refuse its writes otherwise, and the session's level in a sharded keyspace.
 	ReadCommitted bool
 	Attempts      int      // 0 means DefaultAttempts
 	Count         *Outcome // if not nil, the attempts and conflicts are added to it
@@ -39,6 +39,8 @@ type TxOptions struct {
 	// Yields is for a function that only writes, and can run any number of times. If it is given the
 	// pool's last connection it is Bounded, and joins the line again when a wait runs out.
 	Yields bool
+	// Scatters lets a gateway take it to several shards, of which some may commit and others not.
+	Scatters bool
 	// Queued, if set, is called once the transaction has waited a while for a seat. An error from it ends the wait.
 	Queued func() error
 
@@ -51,6 +53,8 @@ func (o TxOptions) level(server dialect.Server) sql.IsolationLevel {
 		return o.Isolation
 	case server.LogsStatements:
 		return sql.LevelRepeatableRead
+	case server.Sharded("") && !server.DirtyReads: // to set a level, vtgate would ask a shard of its own choice
+		return sql.LevelDefault
 	}
 	return sql.LevelReadCommitted
 }
@@ -134,7 +138,7 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 		}
 		defer h.busy.Store(false)
 	}
-	begun, err := h.begin(ctx, level, opts.Brisk)
+	begun, err := h.begin(ctx, server, level, opts)
 	if err != nil {
 		return nil, errs.Wrap("begin", annotate(ctx, err))
 	}
@@ -156,12 +160,15 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 		}
 	}()
 
-	if opts.Bounded {
+	if opts.Bounded && !server.Gateway {
 		if err := tx.bound(ctx); err != nil {
 			return nil, errs.Wrap("begin", err)
 		}
 	}
 	if err := tx.outcome(ctx, fn(ctx, tx)); err != nil {
+		if server.Gateway { // the user's own SQL may have met it
+			err = explainGateway(err)
+		}
 		return nil, err
 	}
 	if ctx.Err() != nil {

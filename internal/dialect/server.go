@@ -30,6 +30,11 @@ type Server struct {
 	// STATEMENT, and GET_LOCK takes fractions. Otherwise it has MAX_EXECUTION_TIME.
 	StatementWaits bool
 
+	// Gateway: statements are routed to shards, and a client has no session on any server. See [IsVitess].
+	Gateway  bool
+	Keyspace string          // the session's, on a gateway
+	sharded  map[string]bool // by keyspace
+
 	// These are empty outside the MySQL dialect.
 	ShareLock   string // the spelling of a shared row lock that takes NOWAIT
 	TimeLimit   string // the session variable that bounds a statement's time
@@ -39,6 +44,8 @@ type Server struct {
 // Probe is a query whose rows are names and values, or else just the value of Name.
 type Probe struct {
 	Name, SQL string
+	Prefix    string                            // goes before each row's name
+	Extra     int                               // how many more columns follow the value
 	Needed    func(vars map[string]string) bool // if set, it says from the earlier answers whether to send this one
 }
 

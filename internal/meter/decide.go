@@ -37,7 +37,12 @@ func (m *Meter) decide(ctx context.Context, keys []*keyed) error {
 			return nil
 		}
 	}
-	err := conn.InBatches(ctx, m.db, conn.TxOptions{ReadCommitted: true, Bounded: true}, func(ctx context.Context, tx *conn.Handle) error {
+	// To bound its waits would take a lone key to other shards, and no other key waits behind it.
+	sharded, err := m.sharded(ctx)
+	if err != nil {
+		return err
+	}
+	err = conn.InBatches(ctx, m.db, conn.TxOptions{ReadCommitted: true, Bounded: !sharded}, func(ctx context.Context, tx *conn.Handle) error {
 		for _, k := range keys {
 			k.recall()
 		}

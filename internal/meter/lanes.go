@@ -41,6 +41,11 @@ func (m *Meter) share(ctx context.Context, c Call, looks bool) (*pending, error)
 		p, l := &pending{Call: c}, lane{looks: true}
 		if !looks {
 			l = lane{volatile: m.volatile, key: m.suspects.lane(p.Key)}
+			if sharded, err := m.sharded(ctx); err != nil {
+				return p, err
+			} else if sharded { // a transaction keeps to one shard
+				l.key = p.Key
+			}
 		}
 		r, opened := m.groups.Submit(ctx, l, 1+len(p.Key)/keyBytes, p)
 		if opened != nil {
@@ -50,6 +55,15 @@ func (m *Meter) share(ctx context.Context, c Call, looks bool) (*pending, error)
 			return p, err
 		}
 	}
+}
+
+// sharded reports whether the table is spread over the shards of a gateway.
+func (m *Meter) sharded(ctx context.Context) (bool, error) {
+	if !m.db.Dialect().VariedTransactions {
+		return false, nil
+	}
+	server, err := m.db.Server(ctx)
+	return server.Sharded(m.rows.Schema), err
 }
 
 func (m *Meter) run(b *group.Batch[lane, *pending]) {

@@ -14,7 +14,7 @@ func (t Table) Sweeper(ctx context.Context, h *conn.Handle) func(rewind bool) er
 		if state.interval = time.Hour; rewind {
 			state.interval = 0
 		}
-		if state.place, err = locate(ctx, h); err == nil {
+		if state.place, err = locate(ctx, h, t.Schema); err == nil {
 			_, err = state.sweep(ctx, t, h, func() context.Context { return ctx }, 0)
 		}
 		return err

@@ -39,13 +39,25 @@ var (
 type place struct {
 	name string
 	// strict is set if even a lone read could make a serializable transaction fail.
-	strict bool
+	strict      bool
+	sharded     bool // the table is spread over shards
+	largestPage int
 }
 
-func locate(ctx context.Context, h *conn.Handle) (p place, err error) {
-	if text := backendOf(h).locate; text != "" {
-		_, err = h.Read(ctx, stmt.Text(text), conn.Into(&p.name, &p.strict))
+func locate(ctx context.Context, h *conn.Handle, schema string) (p place, _ error) {
+	p.largestPage = largestPage
+	text := backendOf(h).locate
+	if text == "" {
+		return p, nil
 	}
+	server, err := h.Server(ctx)
+	if err != nil {
+		return p, err
+	}
+	if p.sharded = server.Sharded(schema); server.Gateway {
+		p.largestPage = gatewayPage
+	}
+	_, err = h.Read(ctx, stmt.Text(text), conn.Into(&p.name, &p.strict))
 	return p, err
 }
 

@@ -28,7 +28,7 @@ func (t Table) Prune(ctx context.Context, h *conn.Handle) (int64, error) {
 	if err := h.Check(ctx, dialect.Server.CheckWrites); err != nil {
 		return 0, err
 	}
-	place, err := locate(ctx, h)
+	place, err := locate(ctx, h, t.Schema)
 	if err != nil {
 		return 0, err
 	}

@@ -74,7 +74,7 @@ func (ts *tenants) find(ctx context.Context, pool *conn.Handle, table stmt.Table
 		ts.asking.Run(ctx, pool, table, func(ctx context.Context, _ func() context.Context) (_ time.Duration, err error) {
 			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 			defer cancel()
-			if at, err = locate(ctx, pool); err == nil {
+			if at, err = locate(ctx, pool, table.Schema); err == nil {
 				asked = time.Now()
 			}
 			return 0, err
@@ -87,7 +87,7 @@ func (ts *tenants) find(ctx context.Context, pool *conn.Handle, table stmt.Table
 	defer ts.mu.Unlock()
 	ts.last, ts.asked = at, asked
 	t := ts.byName[at.name]
-	if t == nil {
+	if t == nil || t.place.sharded != at.sharded {
 		if ts.byName == nil {
 			ts.byName = map[string]*tenant{}
 		}

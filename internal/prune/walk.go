@@ -69,10 +69,7 @@ func (w *walk) find(ctx context.Context) (more bool, err error) {
 		w.found, least, most = w.found[:0], math.MaxInt64, math.MinInt64
 		_, err := h.Read(ctx, w.selectExpired(), func(row conn.Row) error {
 			var isClock, at int64
-			k, targets := make(key, len(w.Key)), []any{&isClock, &at}
-			for i := range k {
-				targets = append(targets, &k[i])
-			}
+			k, targets := w.newKey(&isClock, &at)
 			if err := row.Scan(targets...); err != nil || isClock != 0 {
 				now = at
 				return err
@@ -95,9 +92,18 @@ func (w *walk) find(ctx context.Context) (more bool, err error) {
 	case least < most:
 		w.after, w.page = most-1, w.step
 	default:
-		w.after, w.stuck, w.page = max(most, beginning+1)-1, w.page == largestPage, min(2*w.page, largestPage)
+		w.after, w.stuck, w.page = max(most, beginning+1)-1, w.page == w.place.largestPage, min(2*w.page, w.place.largestPage)
 	}
 	return w.after < w.until, nil
+}
+
+// newKey returns an empty key, and what to scan a row into whose last columns are that key.
+func (w *walk) newKey(first ...any) (key, []any) {
+	k := make(key, len(w.Key))
+	for i := range k {
+		first = append(first, &k[i])
+	}
+	return k, first
 }
 
 // deleteFound deletes those of w.found that are still expired and not locked.
@@ -137,15 +143,19 @@ func (w *walk) fitting(keys []key) (n int) {
 	return n
 }
 
-func (w *walk) delete(ctx context.Context, keys []key) error {
+func (w *walk) delete(ctx context.Context, keys []key) (err error) {
 	ctx, cancel := w.bound(ctx, w.sql.patience)
 	defer cancel()
 	var res conn.Result
-	q := w.sql.delete(w, keys)
-	err := w.isolated(ctx, w.place.strict || w.sql.locksGaps, func(ctx context.Context, h *conn.Handle) (err error) {
-		res, err = h.Write(ctx, q, nil)
-		return err
-	})
+	if w.place.sharded {
+		res, err = w.deleteSharded(ctx, keys)
+	} else {
+		q := w.sql.delete(w, keys)
+		err = w.isolated(ctx, w.place.strict || w.sql.locksGaps, func(ctx context.Context, h *conn.Handle) (err error) {
+			res, err = h.Write(ctx, q, nil)
+			return err
+		})
+	}
 	if err == nil {
 		w.deleted += res.Rows
 	}

@@ -113,6 +113,9 @@ func (c *call) run(ctx context.Context, use useFunc, w work, retake conn.TxFunc)
 				err = p.Wrap(busy(w.lock(ctx)))
 			}
 			if out.Wait = time.Since(began); err == nil {
+				err = p.Wrap(c.tx.Confine(ctx))
+			}
+			if err == nil {
 				err = write.CheckExternal(ctx, c.tx, p)
 			}
 			if err != nil {

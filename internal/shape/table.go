@@ -38,6 +38,12 @@ type Table struct {
 	// Engine names the storage engine if it has no transactions.
 	Engine string
 
+	// Routed is set for a table behind a gateway, and ShardedBy then has the columns that choose a row's shard, if it has several.
+	// Its unique indexes hold only within a shard.
+	Routed    bool
+	ShardedBy []string
+	Vindexed  []string // those, and any others whose values the gateway reads
+
 	// Triggers has the triggers and rules of the table, its partitions and children,
 	// and the tables under a view.
 	Triggers []Trigger

@@ -133,8 +133,15 @@ func (p *Plan) into(b *Builder, sets []*Spec) *Builder {
 // values appends those of sets. If pin is set, one of them carries the pin.
 func (p *Plan) values(b *Builder, sets []*Spec, pin bool) *Builder {
 	carrier := -1
-	if pin { // an integer carries it best, since it has no character set
-		carrier = max(slices.IndexFunc(sets, func(s *Spec) bool { c := p.Shape.Column(p.column(s)); return c != nil && c.Class == shape.Integer }), 0)
+	for i := 0; pin && i < len(sets); i++ {
+		if name := p.column(sets[i]); p.routes(name) {
+			continue
+		} else if c := p.Shape.Column(name); c != nil && c.Class == shape.Integer { // which carries it best, since it has no character set
+			carrier = i
+			break
+		} else if carrier < 0 {
+			carrier = i
+		}
 	}
 	for i, s := range sets {
 		if e, ok := s.Value.(Expr); ok && !e.now {

@@ -150,6 +150,10 @@ func (o *Op) run(ctx context.Context, h *conn.Handle) error {
 		p.Shape.Known(o.event, p.Version != "") != 0 || !p.Shape.Stores()) {
 		return Undoable(p)
 	}
+	// Outside a transaction of ours, a gateway may take one statement to several shards and commit them one by one.
+	if !h.InTx() && (p.Shape.Routed && len(p.External) > 0 || p.Shape.ShardedBy != nil && o.Row.Values == nil && o.event != shape.Insert) {
+		return o.together(ctx, h, o.run)
+	}
 	if err := o.checkSnapshot(ctx, h); err != nil {
 		return err
 	}

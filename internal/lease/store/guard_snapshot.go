@@ -40,7 +40,7 @@ func (g *Guard) Enter(ctx context.Context, tx *conn.Handle) error {
 	if !d.RowLocks {
 		err = g.lockDatabase(ctx, tx)
 	} else if err = g.checkSnapshot(ctx, tx); err == nil {
-		err = g.mark(ctx, tx, len(e.grants))
+		err = g.announce(ctx, tx, len(e.grants))
 	}
 	if err == nil {
 		e.grants = append(e.grants, g.Grant)

@@ -5,11 +5,13 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dedicated"
+	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 var mysql = backend{
-	setUp: (*session).setUpMySQL, ping: "DO 1", transact: (*session).transactMySQL,
+	setUp: (*session).setUpMySQL, ping: "SELECT 1", transact: (*session).transactMySQL,
 	change: (*session).changeMySQL, grantAtOnce: (*session).grantMySQL, join: (*session).putPlaces, guard: (*Guard).onMySQL,
 	guardTable: true, steadyClock: true, pruneSpan: batchWeight,
 	locks: [...]string{lockExpiry: " FOR UPDATE SKIP LOCKED", lockHolder: " FOR UPDATE SKIP LOCKED"},
@@ -30,7 +32,9 @@ func (c *session) setUpMySQL(ctx context.Context, _ *dedicated.Conn) error {
 	if err != nil {
 		return err
 	}
-	c.volatile = server.Volatile
+	if c.volatile, c.gateway, c.sharded = server.Volatile, server.Gateway, server.Sharded(c.schema); c.gateway {
+		return c.setUpVitess(ctx)
+	}
 	// An account with SUPER or CONNECTION_ADMIN goes on writing after read_only is set.
 	c.now = "IF(" + c.dialect.ReadOnly + ", -1, " + c.dialect.Clock + ")"
 	if err := c.exec(ctx, mysqlSettings+", "+server.TimeLimit+" = 0"+server.KeepInLists); err != nil {
@@ -47,10 +51,13 @@ func (c *session) transactMySQL(ctx context.Context, fn conn.TxFunc) error {
 	}
 	err := fn(ctx, c.db)
 	if err == nil {
-		_, err = c.db.Write(ctx, stmt.Text("COMMIT AND NO CHAIN NO RELEASE"), nil)
+		_, err = c.db.Write(ctx, stmt.Text(dialect.EndTx("COMMIT", c.gateway)), nil)
+		if err != nil && c.sharded && !errs.IsUnknown(err) { // other shards may have committed
+			err = errs.Unknown(err)
+		}
 	}
 	if err != nil {
-		c.broken = c.exec(ctx, "ROLLBACK AND NO CHAIN NO RELEASE")
+		c.broken = c.exec(ctx, dialect.EndTx("ROLLBACK", c.gateway))
 	}
 	return err
 }

@@ -25,6 +25,9 @@ const maxAtOnce = 64
 // hangs on its slot, or else the optimizer would read a lone row first, and wait for it.
 // test is repeated there, so that no row is written on the evidence of the derived table alone.
 func (c *session) updateAll(ctx context.Context, db *conn.Handle, names []string, guarded bool, test, set func(query)) (done bool, id int64, err error) {
+	if c.sharded { // vtgate cannot plan it
+		return false, 0, nil
+	}
 	leases := c.leases + " l" + c.byKey
 	guards, want := "", int64(len(names))
 	if guarded {
@@ -94,7 +97,7 @@ func (c *session) changeMySQL(ctx context.Context, batch []*op) error {
 func (c *session) grantMySQL(ctx context.Context, db *conn.Handle, takes []*take, created []Key) (bool, error) {
 	now := c.dialect.Clock
 	var floor int64
-	if len(created) > 0 {
+	if len(created) > 0 && !c.sharded {
 		var err error
 		if _, floor, err = c.clockAndFloor(ctx, db); err != nil {
 			return false, err

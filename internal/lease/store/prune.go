@@ -161,7 +161,7 @@ func (p *pruning) deleteNames(ctx context.Context, c *session) error {
 func (p *pruning) whole(rows []Row) (whole []Row, names int64) {
 	due := map[string]int{}
 	for _, r := range rows {
-		if r.ExpiresAt <= p.now-p.age && r.Token <= p.highest {
+		if r.ExpiresAt <= min(p.now, r.Now)-p.age && r.Token <= p.highest {
 			due[r.Name]++
 		}
 	}

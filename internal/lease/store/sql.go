@@ -23,7 +23,10 @@ type tables struct {
 	keyed                   []string // those that have a row for each key
 	// now is the server's clock, for [checkClock]. Where an account can write to a
 	// read-only server, a session's is negative on such a server.
-	now string
+	now    string
+	schema string
+	// In a session, gateway is [dialect.Server.Gateway], and sharded says whether the tables are spread over shards.
+	gateway, sharded bool
 }
 
 // checkClock refuses the server that gave now for [tables.now], if it is read-only.

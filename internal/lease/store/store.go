@@ -53,7 +53,6 @@ type Store struct {
 	ctx    context.Context // ends at Close
 	cancel context.CancelCauseFunc
 
-	schema    string
 	sweeper   *sweeper        // nil under [Config.NoPrune]
 	sweeping  context.Context // ends soon after Close is called
 	stopSweep context.CancelFunc
@@ -84,6 +83,7 @@ func New(db *conn.Handle, c Config) (*Store, error) {
 		tables: tables{
 			backend: dialect.Pick(d, &postgres, &mysql, &sqlite),
 			dialect: d,
+			schema:  c.Schema,
 			now:     "(SELECT " + d.Clock + ")",
 			leases:  d.Quote(c.Schema, schema.LeasesTable),
 			waiters: d.Quote(c.Schema, schema.LeaseWaitersTable),
@@ -100,7 +100,7 @@ func New(db *conn.Handle, c Config) (*Store, error) {
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.sweeping, s.stopSweep = context.WithCancel(s.ctx)
-	if s.schema = c.Schema; !c.NoPrune {
+	if !c.NoPrune {
 		s.sweeper = prune.StateOf[sweeper](db, c.Schema, schema.LeasesTable)
 	}
 

@@ -173,7 +173,7 @@ func (c *session) grantEach(ctx context.Context, tx *conn.Handle, v view, takes 
 	}
 	if fresh {
 		now, floor, err = c.clockAndFloor(ctx, tx)
-	} else {
+	} else if !c.sharded {
 		now, err = c.clock(ctx, tx)
 	}
 	if err != nil {
@@ -181,6 +181,9 @@ func (c *session) grantEach(ctx context.Context, tx *conn.Handle, v view, takes 
 	}
 	var rows []Row
 	for _, t := range takes {
+		if c.sharded {
+			now = t.shardClock(locked)
+		}
 		rows = append(rows, t.grant(locked, now, floor, c.owner)...)
 	}
 	return c.put(ctx, tx, rows)

@@ -1,0 +1,130 @@
+package dialect
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+)
+
+// Vitess speaks MySQL through vtgate, which gives a client no session on any server. It routes each statement
+// to shards, and by default commits those one by one. docs/vitess.md says what follows from that.
+
+func init() { // TEMPORARY
+	MySQL.Probes = append(MySQL.Probes, vitessProbes...)
+	MySQL.recognise = func(vars map[string]string) Server {
+		s := recogniseMySQL(vars)
+		if IsVitess(vars["version"], vars["version_comment"]) {
+			s.Known = false
+			s.becomeVitess(vars)
+			s.readMySQLSettings(vars)
+		}
+		return s
+	}
+}
+
+// IsVitess reports whether a server's version and its comment are vtgate's. An operator can choose the first.
+func IsVitess(version, comment string) bool {
+	return strings.Contains(version, "Vitess") || strings.HasPrefix(comment, "Version: ") && strings.Contains(comment, "(Git revision")
+}
+
+func onVitess(vars map[string]string) bool { return IsVitess(vars["version"], vars["version_comment"]) }
+
+const keyspacePrefix = "keyspace "
+
+var vitessProbes = []Probe{
+	{Name: "target", SQL: "SELECT DATABASE()", Needed: onVitess},
+	{Name: "ddl_strategy", SQL: "SELECT @@ddl_strategy", Needed: onVitess},
+	{Prefix: keyspacePrefix, Extra: 2, SQL: "SHOW VSCHEMA KEYSPACES", Needed: onVitess},
+}
+
+// becomeVitess is for a server that [IsVitess].
+func (s *Server) becomeVitess(vars map[string]string) {
+	s.Product, s.Gateway, s.sharded = "Vitess", true, map[string]bool{}
+	if vars["sql_select_limit"] == "0" { // its way to say none
+		delete(vars, "sql_select_limit")
+	}
+	for name, value := range vars {
+		if keyspace, ok := strings.CutPrefix(name, keyspacePrefix); ok {
+			s.sharded[keyspace] = value == "true"
+		}
+	}
+	s.Keyspace = Keyspace(vars["target"])
+	_, known := s.sharded[s.Keyspace]
+	s.refuse(!known, forAll, "the session's target is not a keyspace's primaries, so a statement could miss its shard or read a replica", "just the keyspace's name")
+	strategy, _, _ := strings.Cut(vars["ddl_strategy"], " ")
+	s.refuse(strategy != "" && strategy != "direct", forDDL, "ddl_strategy makes DDL return before it is done", "ddl_strategy='direct'")
+}
+
+// Keyspace returns the keyspace whose primaries a session's DATABASE() names. Any other target is returned as it is.
+func Keyspace(target string) string { return strings.TrimSuffix(target, "@primary") }
+
+// Sharded reports whether a keyspace, or else the session's, is sharded. Nothing is, without [Server.Gateway].
+func (s Server) Sharded(keyspace string) bool { return s.sharded[cmp.Or(keyspace, s.Keyspace)] }
+
+// GatewayTx returns the statements that go around a transaction on a [Server.Gateway]. The first keeps it to one shard,
+// unless it is to scatter, and does what it can of [Dialect.BoundTx]. In the transaction it would bring in a shard of its own.
+// The second undoes that, and a level given to BEGIN, which vtgate keeps for the session.
+func GatewayTx(scatters, leveled, bounded bool) (before, after string) {
+	before, after = "SET @rowlatch_mode = @@transaction_mode, transaction_mode = 'single'", "SET transaction_mode = @rowlatch_mode"
+	if scatters {
+		before = strings.Replace(before, "single", "multi", 1)
+	}
+	if leveled {
+		before, after = before+", @rowlatch_level = @@transaction_isolation", after+", transaction_isolation = @rowlatch_level"
+	}
+	if bounded {
+		before += ", @rowlatch_wait = @@innodb_lock_wait_timeout, innodb_lock_wait_timeout = 1"
+		after += ", innodb_lock_wait_timeout = @rowlatch_wait"
+	}
+	return before, after
+}
+
+// vtgate has few error numbers of its own, so these go by its messages. A tablet's code comes before any text of a user's.
+var (
+	tabletCode  = regexp.MustCompile(`^(?:target: \S+ )?vttablet: rpc error: code = (\w+) `)
+	notInSchema = regexp.MustCompile(`^table \S+ not found`)
+)
+
+func gatewayText(err error, number int) string {
+	if c := CodeOf(err); c.MySQL == 0 || number != 0 && c.MySQL != number {
+		return ""
+	}
+	return field(serverError(err), "Message")
+}
+
+// IsCrossShard reports whether vtgate has rolled a transaction back because it reached a second shard.
+func IsCrossShard(err error) bool {
+	return strings.Contains(gatewayText(err, 1317), "multi-db transaction attempted")
+}
+
+// IsUnroutable reports whether vtgate has sent a statement nowhere, because it cannot plan it or its table is not in the VSchema.
+func IsUnroutable(err error) bool {
+	return strings.HasPrefix(gatewayText(err, 1235), "VT12001") || notInSchema.MatchString(gatewayText(err, 1105))
+}
+
+// IsTabletLost reports whether a tablet has given a statement up, or failed within itself, perhaps after the commit.
+// Such an error can have the number of an ordinary one.
+func IsTabletLost(err error) bool {
+	code := tabletCode.FindStringSubmatch(gatewayText(err, 0))
+	return code != nil && (code[1] == "Canceled" || code[1] == "Internal") || strings.HasPrefix(gatewayText(err, 1815), "VT")
+}
+
+// IsGatewayRollback reports whether vtgate has ended the transaction in which a statement failed. It commits each later one by itself.
+func IsGatewayRollback(err error) bool {
+	text := gatewayText(err, 0)
+	for line := range strings.Lines(text) { // one for each shard
+		if code := tabletCode.FindStringSubmatch(line); code != nil && (code[1] == "Aborted" || code[1] == "ResourceExhausted") {
+			return true
+		}
+	}
+	return IsCrossShard(err) || strings.HasPrefix(text, "transaction rolled back") || strings.HasPrefix(text, "VT15001")
+}
+
+// EndTx returns MySQL's COMMIT or ROLLBACK in a form that means the same under every completion_type.
+// A gateway has no such setting, and takes only the verb.
+func EndTx(verb string, gateway bool) string {
+	if gateway {
+		return verb
+	}
+	return verb + " AND NO CHAIN NO RELEASE"
+}
