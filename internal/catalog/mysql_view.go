@@ -37,7 +37,11 @@ func (s mysqlSession) readView(ctx context.Context, h *conn.Handle, t *shape.Tab
 		return nil
 	}
 	for _, m := range bases {
-		base, err := s.describe(ctx, h, unquote(m[1]), unquote(m[2]), depth+1)
+		in := unquote(m[1])
+		if s.routed { // the definition has the shard's own name for the keyspace
+			in = database
+		}
+		base, err := s.describe(ctx, h, in, unquote(m[2]), depth+1)
 		if hidden(err) == ErrNoTable { //nolint:errorlint // hidden returns that very value
 			t.Unseen = shape.Beneath
 			continue

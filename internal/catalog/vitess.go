@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,29 +12,23 @@ import (
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
-// locateVitess is [locateMySQL] through vtgate. Only the keyspace is asked of h's own session, since vtgate knows that without a shard.
+// locateVitess is [locateMySQL] through vtgate, which names the keyspace without asking a shard. In a statement on a table
+// DATABASE() is the shard's own name, so no pin can test the keyspace, and [mustLocate] asks for it where it may vary.
 func locateVitess(ctx context.Context, h *conn.Handle, n name, server dialect.Server) (place, error) {
-	var s mysqlSession
-	var id, account string
-	if _, err := h.Read(ctx, stmt.Text("SELECT COALESCE(HEX(DATABASE()), ''), COALESCE(DATABASE(), '')"), conn.Into(&id, &s.database)); err != nil {
+	var target string
+	if _, err := h.Read(ctx, stmt.Text("SELECT COALESCE(DATABASE(), '')"), conn.Into(&target)); err != nil {
 		return place{}, err
 	}
-	if s.database = dialect.Keyspace(s.database); s.database == "" || strings.ContainsAny(s.database, "@:/[") {
+	if target = dialect.Keyspace(target); target == "" || strings.ContainsAny(target, "@:/[") {
 		return place{}, dialect.Unfit("the session's target is not a keyspace's primaries; USE just the keyspace's name")
 	}
-	if _, err := h.Aside().Read(ctx, stmt.Text("SELECT @@sql_mode, CURRENT_USER()"), conn.Into(&s.mode, &account)); err != nil {
-		return place{}, err
-	}
-	pin := s.strictness()
-	if pin.Weak = h.Home() == nil; n.schema == "" {
-		pin.Test = "HEX(DATABASE()) = '" + id + "'"
-	} else {
-		s.database, id = n.schema, ""
-	}
-	return place{strings.Join([]string{"vtgate", id, s.mode}, " "), account, func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
+	keyspace := cmp.Or(n.schema, target)
+	return place{"vtgate " + keyspace, "", func(ctx context.Context, h *conn.Handle, _ func() error) (*shape.Table, error) {
+		s := mysqlSession{database: keyspace, routed: true}
 		h = h.Aside()
-		s := s
-		s.routed = true
+		if _, err := h.Read(ctx, stmt.Text("SELECT @@sql_mode"), conn.Into(&s.mode)); err != nil {
+			return nil, err
+		}
 		var vindexes [][]string
 		if server.Sharded(s.database) {
 			var err error
@@ -45,7 +40,8 @@ func locateVitess(ctx context.Context, h *conn.Handle, n name, server dialect.Se
 		if err != nil {
 			return nil, err
 		}
-		if t.Pin, t.KeepsZero, t.Routed = pin, strings.Contains(s.mode, "NO_AUTO_VALUE_ON_ZERO"), true; vindexes != nil {
+		t.Pin, t.KeepsZero = s.strictness(), strings.Contains(s.mode, "NO_AUTO_VALUE_ON_ZERO")
+		if t.Routed, t.Namesakes = true, n.schema == ""; vindexes != nil {
 			t.ShardedBy, t.Vindexed = vindexes[0], slices.Concat(vindexes...)
 		}
 		return t, nil

@@ -21,7 +21,9 @@ type Bracketer interface {
 }
 
 func (h *Handle) beginOnGateway(ctx context.Context, level sql.IsolationLevel, opts TxOptions) (Tx, error) {
-	before, after := dialect.GatewayTx(opts.Scatters, level != sql.LevelDefault, opts.Bounded)
+	before, after := dialect.GatewayTx{
+		Scatters: opts.Scatters, Leveled: level != sql.LevelDefault, Brief: opts.Bounded, Impatient: opts.Bounded && !opts.Patient,
+	}.Around()
 	return h.driver.(Bracketer).BeginBetween(ctx, level, before, after)
 }
 

@@ -61,22 +61,40 @@ func Keyspace(target string) string { return strings.TrimSuffix(target, "@primar
 // Sharded reports whether a keyspace, or else the session's, is sharded. Nothing is, without [Server.Gateway].
 func (s Server) Sharded(keyspace string) bool { return s.sharded[cmp.Or(keyspace, s.Keyspace)] }
 
-// GatewayTx returns the statements that go around a transaction on a [Server.Gateway]. The first keeps it to one shard,
-// unless it is to scatter, and does what it can of [Dialect.BoundTx]. In the transaction it would bring in a shard of its own.
-// The second undoes that, and a level given to BEGIN, which vtgate keeps for the session.
-func GatewayTx(scatters, leveled, bounded bool) (before, after string) {
-	before, after = "SET @rowlatch_mode = @@transaction_mode, transaction_mode = 'single'", "SET transaction_mode = @rowlatch_mode"
-	if scatters {
-		before = strings.Replace(before, "single", "multi", 1)
+// GatewayTx is what a transaction needs of a [Server.Gateway].
+type GatewayTx struct {
+	Scatters bool // it may reach several shards
+	Leveled  bool // BEGIN is given a level, which vtgate keeps for the session
+	// These are the two halves of [Dialect.BoundTx]. vtgate has no limit on idle time, so Brief limits the whole.
+	Brief, Impatient bool
+}
+
+// Around returns the statement that goes before BEGIN, and the one that undoes it afterwards.
+// To read or set one of MySQL's own variables asks some shard, which within the transaction would bring that in.
+func (t GatewayTx) Around() (before, after string) {
+	var sets, restores []string
+	keep := func(name string) {
+		sets, restores = append(sets, "@rowlatch_"+name+" = @@"+name), append(restores, name+" = @rowlatch_"+name)
 	}
-	if leveled {
-		before, after = before+", @rowlatch_level = @@transaction_isolation", after+", transaction_isolation = @rowlatch_level"
+	set := func(name, value string) {
+		keep(name)
+		sets = append(sets, name+" = "+value)
 	}
-	if bounded {
-		before += ", @rowlatch_wait = @@innodb_lock_wait_timeout, innodb_lock_wait_timeout = 1"
-		after += ", innodb_lock_wait_timeout = @rowlatch_wait"
+	if t.Scatters {
+		set("transaction_mode", "'multi'")
+	} else {
+		set("transaction_mode", "'single'")
 	}
-	return before, after
+	if t.Leveled {
+		keep("transaction_isolation")
+	}
+	if t.Brief {
+		set("transaction_timeout", "10000")
+	}
+	if t.Impatient {
+		set("innodb_lock_wait_timeout", "1")
+	}
+	return "SET " + strings.Join(sets, ", "), "SET " + strings.Join(restores, ", ")
 }
 
 // vtgate has few error numbers of its own, so these go by its messages. A tablet's code comes before any text of a user's.

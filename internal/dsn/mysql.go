@@ -16,7 +16,7 @@ import (
 	"github.com/rowlatch/rowlatch"
 )
 
-// mysqlSettings are the variables that SET SESSION takes on MySQL 8.4 or MariaDB 10.11, and a few of their relatives'.
+// mysqlSettings are the variables that SET SESSION takes on MySQL 8.4 or MariaDB 10.11, and a few of their relatives' and of Vitess.
 //
 //go:embed mysql_settings.txt
 var mysqlSettings string

@@ -37,12 +37,11 @@ func (m *Meter) decide(ctx context.Context, keys []*keyed) error {
 			return nil
 		}
 	}
-	// To bound its waits would take a lone key to other shards, and no other key waits behind it.
-	sharded, err := m.sharded(ctx)
+	sharded, err := m.sharded(ctx) // then no other key waits behind this one
 	if err != nil {
 		return err
 	}
-	err = conn.InBatches(ctx, m.db, conn.TxOptions{ReadCommitted: true, Bounded: !sharded}, func(ctx context.Context, tx *conn.Handle) error {
+	err = conn.InBatches(ctx, m.db, conn.TxOptions{ReadCommitted: true, Bounded: true, Patient: sharded}, func(ctx context.Context, tx *conn.Handle) error {
 		for _, k := range keys {
 			k.recall()
 		}
