@@ -47,7 +47,7 @@ func (t *tour) stalledHolder(ctx context.Context) error {
 
 func (t *tour) advisoryLock(ctx context.Context) error {
 	err := t.contend(ctx, t.accounts.Name+":report")
-	if errors.Is(err, errors.ErrUnsupported) { // SQLite, or a transaction pooler
+	if errors.Is(err, errors.ErrUnsupported) { // SQLite, a transaction pooler or Vitess
 		t.Say("not here: %v", err)
 		return nil
 	}

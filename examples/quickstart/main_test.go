@@ -35,7 +35,7 @@ func TestEmbedded(t *testing.T) { wantTour(t, nil, "not here") }
 func TestOnServers(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
 		last := "B gets it"
-		if db.Server == testdb.PgBouncer {
+		if db.Server == testdb.PgBouncer || db.Vitess {
 			last = "not here"
 		}
 		table := wantTour(t, []string{db.DSN}, last)

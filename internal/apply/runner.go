@@ -84,9 +84,11 @@ func (g *runner) play(ctx context.Context, h *conn.Handle) error {
 	if g.batch.Key.suspect {
 		waitLimit = suspectWait
 	}
+	opts := TxOptions(h, groupAttempts, nil)
+	opts.Abandons = true
 	for {
 		g.round = &round{manner: m}
-		err := conn.InBatches(ctx, h, TxOptions(h, groupAttempts, nil), func(ctx context.Context, tx *conn.Handle) error {
+		err := conn.InBatches(ctx, h, opts, func(ctx context.Context, tx *conn.Handle) error {
 			g.recall()
 			g.round, g.committing = &round{manner: m, tx: tx, shared: true, waitLimit: waitLimit, owned: true}, false
 			err := g.transact(ctx)

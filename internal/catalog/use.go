@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -139,7 +138,7 @@ func (f finder) try(ctx context.Context, h *conn.Handle, p *stmt.Plan, purpose P
 // mustLocate reports whether it would do harm to build a statement for the wrong table.
 func mustLocate(h *conn.Handle, e *entry) bool {
 	if e.Routed && e.Namesakes { // a wrapper, or whoever has the connection to themselves, may have sent USE
-		pool := cmp.Or(h.Origin(), h).Pool()
+		pool := h.Pool()
 		return pool == nil || pool.Contextual() || pool.Budget() == 1
 	}
 	return e.Pin.Weak || e.Namesakes && h.InTx() && h.Dialect().ErrorsAbort

@@ -21,8 +21,9 @@ type Bracketer interface {
 }
 
 func (h *Handle) beginOnGateway(ctx context.Context, level sql.IsolationLevel, opts TxOptions) (Tx, error) {
+	bounded := opts.Bounded || opts.Abandons
 	before, after := dialect.GatewayTx{
-		Scatters: opts.Scatters, Leveled: level != sql.LevelDefault, Brief: opts.Bounded, Impatient: opts.Bounded && !opts.Patient,
+		Scatters: opts.Scatters, Leveled: level != sql.LevelDefault, Brief: bounded, Impatient: bounded && !opts.Patient,
 	}.Around()
 	return h.driver.(Bracketer).BeginBetween(ctx, level, before, after)
 }

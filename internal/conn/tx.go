@@ -41,6 +41,9 @@ type TxOptions struct {
 	Yields bool
 	// Scatters lets a gateway take it to several shards, of which some may commit and others not.
 	Scatters bool
+	// Abandons is for a function that gives up a wait by ending its context. A gateway would
+	// go on waiting, with the transaction's rows locked, so there it is Bounded.
+	Abandons bool
 	// Patient spares a gateway the limit on waits that Bounded asks for, to set which it would ask a shard of its own choice.
 	Patient bool
 	// Queued, if set, is called once the transaction has waited a while for a seat. An error from it ends the wait.

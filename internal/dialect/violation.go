@@ -24,7 +24,7 @@ func ViolationOf(err error) Violation {
 		return cmp.Or(field(err, pgx), field(err, pq))
 	}
 	return Violation{
-		Text: err.Error(), Schema: read('s', "SchemaName", "Schema"), Table: read('t', "TableName", "Table"),
+		Text: withoutTablet(err), Schema: read('s', "SchemaName", "Schema"), Table: read('t', "TableName", "Table"),
 		Constraint: read('n', "ConstraintName", "Constraint"), Detail: read('D', "Detail", "Detail"), Where: read('W', "Where", "Where"),
 	}
 }

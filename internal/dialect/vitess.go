@@ -146,3 +146,13 @@ func EndTx(verb string, gateway bool) string {
 	}
 	return verb + " AND NO CHAIN NO RELEASE"
 }
+
+// withoutTablet returns the text of a server's error, less the statement and its values, which a tablet appends.
+func withoutTablet(err error) string {
+	text := err.Error()
+	if !tabletCode.MatchString(gatewayText(err, 0)) {
+		return text
+	}
+	text, _, _ = strings.Cut(text, " (errno "+CodeOf(err).String()+") (sqlstate ")
+	return text
+}

@@ -107,6 +107,9 @@ func (b *Builder) Arg(v any) *Builder {
 	if b.count++; b.dry {
 		return b
 	}
+	if n, ok := v.(uint64); ok && b.shape != nil && b.shape.Routed { // vtgate reads a bound one as signed
+		return b.SQL(strconv.FormatUint(n, 10))
+	}
 	if b.args = append(b.args, v); b.Dialect.NumberedArgs {
 		return b.SQL("$").SQL(strconv.Itoa(len(b.args)))
 	}

@@ -19,5 +19,5 @@ func (p *Plan) CheckRoute() error {
 
 // routes reports whether a gateway must be able to read the value of column, and so can take no SQL around it.
 func (p *Plan) routes(column string) bool {
-	return slices.ContainsFunc(p.Shape.Vindexed, func(name string) bool { return p.Dialect.SameColumn(name, column) })
+	return p.Shape != nil && slices.ContainsFunc(p.Shape.Vindexed, func(name string) bool { return p.Dialect.SameColumn(name, column) })
 }

@@ -28,7 +28,7 @@ const DSNForms = "postgres://user:password@host/db, mysql://user:password@host/d
 // server after logging in, so another client's useSSL=true would give a login without TLS.
 var parameters = map[string][]string{
 	"postgres": {"sslmode", "sslrootcert", "sslcert", "sslkey", "host", "connect_timeout", "default_query_exec_mode", "application_name", "options", "search_path", "statement_timeout"},
-	"mysql":    {"tls", "timeout", "readTimeout", "writeTimeout", "charset", "interpolateParams", "parseTime", "sql_mode", "transaction_isolation", "transaction_mode"},
+	"mysql":    {"tls", "timeout", "readTimeout", "writeTimeout", "charset", "interpolateParams", "parseTime", "sql_mode", "transaction_isolation"},
 }
 
 var mysqlDriverForm = regexp.MustCompile(`^([^:]*):?(.*)@tcp\((.*)\)(/.*)$`)

@@ -39,7 +39,7 @@ func (g *Guard) announce(ctx context.Context, tx *conn.Handle, n int) error {
 	if !server.Gateway {
 		return g.mark(ctx, tx, n)
 	}
-	if _, err := g.passes(ctx, tx.Unhooked()); err != nil { // the statement that follows gives the verdict
+	if _, err := g.passes(ctx, tx); err != nil { // the statement that follows gives the verdict
 		return err
 	}
 	return tx.Confine(ctx)

@@ -2,23 +2,26 @@ package testdb
 
 import (
 	_ "embed"
+	"os"
 	"strings"
 	"testing"
 )
 
 // exempt lists the tests that need something of a server which vtgate does not offer. Each paragraph
-// is a reason, and then one test to a line.
+// is a reason, and then the ends of paths that are made of a folder, a test and its subtests.
 //
 //go:embed vitess_exempt.txt
 var exempt string
 
 func skipIfExempt(t testing.TB) {
 	t.Helper()
-	name := strings.Replace(t.Name(), "/"+VitessTarget, "", 1) + "/"
+	dir, err := os.Getwd()
+	check(t, err)
+	name := dir + "/" + strings.Replace(t.Name(), "/"+VitessTarget, "", 1) + "/"
 	for paragraph := range strings.SplitSeq(exempt, "\n\n") {
 		reason, tests, _ := strings.Cut(paragraph, "\n")
 		for test := range strings.FieldsSeq(tests) {
-			if strings.HasPrefix(name, test+"/") {
+			if strings.Contains(name, "/"+test+"/") {
 				t.Skip(reason)
 			}
 		}
