@@ -63,6 +63,9 @@ func (l *Locker) List(ctx context.Context, prefix string) ([]Status, error) {
 	}
 	var list []Status
 	err := l.db.Report(ctx, conn.Operation{Name: "advisory.list"}, nil, func(ctx context.Context) (err error) {
+		if server, err := l.db.Server(ctx); err == nil && server.Gateway {
+			return errs.Wrap("list advisory locks", errGateway)
+		}
 		list, err = l.list(ctx, prefix)
 		return errs.Wrap("list advisory locks", err)
 	})

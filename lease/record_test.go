@@ -55,7 +55,7 @@ func TestSuccessIsRecordedAfterAnUnansweredCommit(t *testing.T) {
 		locks := locker(t, db.Open(t, testdb.Addr(proxy.Addr())).DB, lease.Config{})
 		var cut <-chan struct{}
 		wantOnce(t, onceLater(t.Context(), locks, hour(1), func(context.Context, *lease.Lock) error {
-			if db.Dialect == rowlatch.MySQL {
+			if db.Dialect == rowlatch.MySQL && !db.Vitess {
 				cut = proxy.CutAfter("COMMIT AND NO CHAIN")
 			} else {
 				cut = proxy.CutAfterCommit()

@@ -21,7 +21,7 @@ import (
 func counting(db *rowlatch.DB) (*rowlatch.DB, *atomic.Int64) {
 	var n atomic.Int64
 	return intercept(db, func(_ context.Context, call conn.Call, run func() (conn.Result, error)) (conn.Result, error) {
-		if call.SQL != "DO 1" {
+		if call.SQL != "SELECT 1" {
 			n.Add(1)
 		}
 		return run()
@@ -301,7 +301,7 @@ func TestWithdrawnRequestsDoNotStopThePings(t *testing.T) {
 	each(t, func(t *testing.T, db *testdb.Target) {
 		var pings atomic.Int64
 		l := lock(t, locker(t, intercept(db.DB, func(_ context.Context, call conn.Call, run func() (conn.Result, error)) (conn.Result, error) {
-			if call.SQL == "DO 1" {
+			if call.SQL == "SELECT 1" {
 				pings.Add(1)
 			}
 			return run()

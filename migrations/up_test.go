@@ -39,6 +39,10 @@ func wantStatus(t *testing.T, db *testdb.Target, want string, opts ...migrations
 
 func TestTenInstancesMigrateTogether(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db *testdb.Target) {
+		var trigger []migrations.Option
+		if !db.Vitess {
+			trigger = append(trigger, migrations.VersionTrigger())
+		}
 		var opts []testdb.Option
 		switch db.Name {
 		case "postgres/pgx":
@@ -50,11 +54,11 @@ func TestTenInstancesMigrateTogether(t *testing.T) {
 		tenInstances(t, db, func(p *sql.DB) error {
 			return errors.Join(
 				migrations.Up(t.Context(), p, db.Dialect),
-				migrations.AddColumns(t.Context(), p, db.Dialect, accounts, migrations.VersionTrigger()))
+				migrations.AddColumns(t.Context(), p, db.Dialect, accounts, trigger...))
 		}, opts...)
 		wantInt(t, db, 6, `SELECT COUNT(*) FROM rowlatch_migrations`)
 		wantFindings(t, db.SQL, db, "", "[]")
-		must(t, migrations.Verify(t.Context(), db.SQL, db.Dialect, accounts, migrations.VersionTrigger()))
+		must(t, migrations.Verify(t.Context(), db.SQL, db.Dialect, accounts, trigger...))
 	})
 }
 

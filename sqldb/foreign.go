@@ -23,8 +23,11 @@ func (f foreign) querier() Querier {
 
 // physical is not known of an ORM's transaction that hides its *sql.Tx.
 func (f foreign) physical() physical {
-	if tx, ok := f.tx.(*sql.Tx); ok {
+	switch tx := f.tx.(type) {
+	case *sql.Tx:
 		return physicalOf(tx)
+	case *shardlessTx:
+		return physicalOf(tx.tx)
 	}
 	return physical{}
 }

@@ -150,6 +150,8 @@ func unpin(q Tx) {
 	switch q := q.(type) {
 	case *checkedTx:
 		unpin(q.tx)
+	case *shardlessTx:
+		unpin(q.tx)
 	case *sql.Conn, *sql.Tx:
 		if closing, ok := private[readLocker](reflect.ValueOf(q), "closemu"); ok {
 			closing.RUnlock()

@@ -103,6 +103,7 @@ func (m *mysqlConn) tidy(ctx context.Context, statement string) {
 
 // send runs s as a cached statement if it can, and else through q.
 func (m *mysqlConn) send(ctx context.Context, q Tx, s conn.Statement) (res conn.Result, err error) {
+	s = m.unprepared(s)
 	if key, ok := keyOf(s); ok && m.cached != nil {
 		if res, err = m.runCached(ctx, key, s); !dialect.TooManyPrepared.Has(err) {
 			return res, err

@@ -53,7 +53,7 @@ func (t mysqlForeign) Run(ctx context.Context, s conn.Statement) (conn.Result, e
 			return conn.Result{}, err
 		}
 	}
-	res, err := run(ctx, t.tx, s)
+	res, err := run(ctx, t.tx, l.unprepared(s))
 	t.failed(ctx, err)
 	return res, err
 }
@@ -101,15 +101,20 @@ func (t mysqlForeign) mustBeOpen(ctx context.Context) error {
 // mustInterpolate refuses a connection that prepares its statements. The user's own could
 // meet the abort that [checkedTx] looks for, after the last of ours, and COMMIT would succeed.
 func mustInterpolate(ctx context.Context, q Tx) error {
+	if yes, err := interpolates(ctx, q); yes || err != nil {
+		return err
+	}
+	return conn.NotSent(errs.Unsupported("Galera can roll back a wrapped transaction and report nothing: " +
+		"put interpolateParams=true in the DSN, or begin the transaction with InTx"))
+}
+
+// interpolates reports whether the driver puts values into a statement's text. If not, the column is named for a placeholder, MySQL's or vtgate's.
+func interpolates(ctx context.Context, q Tx) (bool, error) {
 	rows, err := q.QueryContext(ctx, "SELECT ?", 1)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer rows.Close()
 	names, err := rows.Columns()
-	if err == nil && slices.Contains(names, "?") {
-		return conn.NotSent(errs.Unsupported("Galera can roll back a wrapped transaction and report nothing: " +
-			"put interpolateParams=true in the DSN, or begin the transaction with InTx"))
-	}
-	return cmp.Or(err, rows.Err())
+	return !slices.Contains(names, "?") && !slices.Contains(names, ":v1"), cmp.Or(err, rows.Err())
 }

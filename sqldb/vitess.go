@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -31,7 +32,13 @@ func (m *mysqlConn) beginBetween(ctx context.Context, level sql.IsolationLevel, 
 	if _, err := m.conn.ExecContext(ctx, before); err != nil {
 		return nil, m.end(ctx, func() error { return err })
 	}
-	return m.begin(ctx, level)
+	begun, err := m.begin(ctx, level)
+	if err != nil {
+		return nil, err
+	}
+	tx := begun.(mysqlTx)
+	tx.tx = &shardlessTx{tx: tx.sqlTx}
+	return tx, nil
 }
 
 // aside runs s on a new connection if it is to stay out of l's transaction: see [conn.Handle.Aside].
@@ -52,16 +59,29 @@ func (l line) aside(ctx context.Context, s conn.Statement) (_ conn.Result, ran b
 	return res, true, err
 }
 
-// mustKeepToOneShard refuses a transaction that its user began, if vtgate could commit a part of it.
+// mustKeepToOneShard refuses a transaction that its user began, if vtgate could commit a part of it. It also refuses
+// one that the user's own prepared reads would take to a random shard, since its calls would then fail by chance.
 func mustKeepToOneShard(ctx context.Context, q Tx) error {
-	var mode string
-	if _, err := run(ctx, q, conn.Statement{Query: stmt.Text("SELECT @@transaction_mode"), Each: conn.Into(&mode)}); err != nil || strings.EqualFold(mode, "single") {
+	var mode, target string
+	if _, err := run(ctx, q, conn.Statement{Query: stmt.Text("SELECT @@transaction_mode, COALESCE(DATABASE(), '')"), Each: conn.Into(&mode, &target)}); err != nil {
 		return err
 	}
-	shards, err := run(ctx, q, conn.Statement{Query: stmt.Text("SHOW VITESS_SHARDS"), Each: conn.Into(new(string))})
-	if err != nil || shards.Rows == 1 {
+	ours := 0 // the shards of the session's keyspace
+	all, err := run(ctx, q, conn.Statement{Query: stmt.Text("SHOW VITESS_SHARDS"), Each: func(r conn.Row) error {
+		var shard string
+		err := r.Scan(&shard)
+		if strings.HasPrefix(shard, dialect.Keyspace(target)+"/") {
+			ours++
+		}
+		return err
+	}})
+	safe := strings.EqualFold(mode, "single") || all.Rows == 1
+	if err == nil && safe && ours > 1 {
+		safe, err = interpolates(ctx, q)
+	}
+	if err != nil || safe {
 		return err
 	}
 	return conn.NotSent(errs.Unsupported("Vitess can commit a wrapped transaction on one shard and not on another: " +
-		"put transaction_mode='single' in the DSN, or begin the transaction with InTx"))
+		"put transaction_mode='single' in the DSN, with interpolateParams=true if the keyspace is sharded, or begin the transaction with InTx"))
 }

@@ -72,6 +72,7 @@ Run it with the DSN that your service uses. It exits with 1 if it finds a proble
 			return a.using(cmd, func(ctx context.Context, db *database) error {
 				d := &doctor{database: db, ownSchema: a.schema}
 				d.try("server", d.checkServer(ctx))
+				d.try("keyspace", d.checkKeyspace(ctx))
 				d.try("tables", d.checkOwnTables(ctx))
 				for i, name := range tables {
 					d.try("table "+name, d.checkUserTable(ctx, wanted[i], cmd.Flags().Changed("token-column")))

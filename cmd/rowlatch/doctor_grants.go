@@ -14,7 +14,7 @@ import (
 // checkGrants returns a finding, with the GRANT that mends it, if the account lacks any of needed.
 func (d *doctor) checkGrants(ctx context.Context, in, table string, found *shape.Table, needed []string) ([]finding, error) {
 	sql := d.handle().Dialect()
-	if sql.InProcess {
+	if sql.InProcess || found.Routed { // vtgate has accounts of its own, and does not check them when it prepares
 		return nil, nil
 	}
 	quoted := sql.Quote(in, table)

@@ -33,9 +33,14 @@ func (d *doctor) checkOwnTables(ctx context.Context) error {
 			absent = append(absent, table.Name)
 			continue
 		}
+		if findings := d.unlisted(ctx, table.Name, err); findings != nil {
+			d.add(findings...)
+			continue
+		}
 		if err != nil {
 			return err
 		}
+		d.add(judgeOwnVindex(table.Name, found)...)
 		lacking := slices.DeleteFunc(slices.Clone(table.Columns), func(name string) bool { return found.Column(name) != nil })
 		if len(lacking) > 0 {
 			d.add(finding{"tables", problem, table.Name + " lacks the columns " + strings.Join(lacking, ", "),
@@ -95,6 +100,7 @@ func (d *doctor) checkUserTable(ctx context.Context, wanted schema.Addition, nee
 		return err
 	}
 	before := len(d.findings)
+	d.add(judgeRoute(check, t, found)...)
 	present := wanted
 	present.Columns, present.Trigger = nil, false
 	for _, name := range wanted.Columns {

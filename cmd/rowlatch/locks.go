@@ -126,7 +126,9 @@ func (r *locksReport) addAdvisory(ctx context.Context, d *database, prefix strin
 	}
 	defer locks.Close()
 	list, err := locks.List(ctx, prefix)
-	if err != nil {
+	if errors.Is(err, errors.ErrUnsupported) { // so there are none
+		return nil
+	} else if err != nil {
 		return err
 	}
 	for _, s := range list {

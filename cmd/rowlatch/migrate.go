@@ -3,18 +3,22 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/migrations"
 )
 
 func (a *app) migrateCommand() *cobra.Command {
 	return group("migrate", "Create and update rowlatch's own tables",
-		a.migrateUpCommand(), a.migrateStatusCommand(), a.migrateSQLCommand())
+		a.migrateUpCommand(), a.migrateStatusCommand(), a.migrateSQLCommand(), a.migrateVSchemaCommand())
 }
 
 type migrationReport struct {
@@ -135,5 +139,33 @@ It needs only a dialect, and can be run again.`,
 	})
 	flag.add(cmd)
 	cmd.Flags().BoolVar(&down, "down", false, "print the script that drops the tables, with their data")
+	return cmd
+}
+
+// vindexKinds are those of Vitess that put a value's text on the same shard as the value.
+var vindexKinds = []string{schema.AnyBytes, "hash", "binary_md5", "unicode_loose_xxhash", "unicode_loose_md5", "numeric", "reverse_bits", "binary"}
+
+func (a *app) migrateVSchemaCommand() *cobra.Command {
+	var vindex string
+	cmd := a.reporting(&cobra.Command{
+		Use:   "vschema",
+		Short: "Print the VSchema of rowlatch's tables for a sharded Vitess keyspace",
+		Long: `Print, as JSON and without connecting, how Vitess is to shard rowlatch's tables.
+Merge it into the keyspace's VSchema before 'migrate up'. An unsharded keyspace needs none.
+
+Idempotency keys and state history commit with your rows, so give --vindex the type
+of your own tables' primary vindex.`,
+		Example: "  rowlatch migrate vschema\n  rowlatch migrate vschema --vindex hash",
+		Args:    arguments(0, 0),
+		RunE: action(func(*cobra.Command, []string) error {
+			kind := strings.ToLower(strings.TrimSpace(vindex))
+			if !slices.Contains(vindexKinds, kind) {
+				return &exitError{exitUsage, fmt.Errorf("--vindex must be one of %s", strings.Join(vindexKinds, ", "))}
+			}
+			text := schema.VSchema(kind)
+			return a.report(json.RawMessage(text), text)
+		}),
+	})
+	cmd.Flags().StringVar(&vindex, "vindex", schema.AnyBytes, "the `TYPE` of vindex that shards your own tables")
 	return cmd
 }

@@ -16,7 +16,7 @@ import (
 // DATABASE() is the shard's own name, so no pin can test the keyspace, and [mustLocate] asks for it where it may vary.
 func locateVitess(ctx context.Context, h *conn.Handle, n name, server dialect.Server) (place, error) {
 	var target string
-	if _, err := h.Read(ctx, stmt.Text("SELECT COALESCE(DATABASE(), '')"), conn.Into(&target)); err != nil {
+	if _, err := h.Read(ctx, stmt.Text(dialect.TargetSQL), conn.Into(&target)); err != nil {
 		return place{}, err
 	}
 	if target = dialect.Keyspace(target); target == "" || strings.ContainsAny(target, "@:/[") {

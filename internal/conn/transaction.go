@@ -162,7 +162,7 @@ func (t *Transaction) rolledBack(ctx context.Context, err error) bool {
 // by itself. Rolling back through the driver stops the user's statements too.
 // PostgreSQL refuses them unasked.
 func (t *Transaction) Abort(ctx context.Context, cause error) {
-	first := t.end(fmt.Errorf("rowlatch: the transaction was rolled back: %w", cause))
+	first := t.end(fmt.Errorf("rowlatch: the transaction was rolled back: %w", explainGateway(cause)))
 	if first && (!t.dialect.ErrorsAbort || dialect.CodeOf(cause) == dialect.Code{}) {
 		rollback(ctx, t.driver)
 	}

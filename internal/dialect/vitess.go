@@ -156,3 +156,12 @@ func withoutTablet(err error) string {
 	text, _, _ = strings.Cut(text, " (errno "+CodeOf(err).String()+") (sqlstate ")
 	return text
 }
+
+// TargetSQL gives a session's keyspace, which vtgate knows without asking a shard.
+const TargetSQL = "SELECT COALESCE(DATABASE(), '')"
+
+// IsSelect reports whether a user's statement may be a SELECT.
+func (d *Dialect) IsSelect(sql string) bool {
+	word, _ := d.firstWord(sql)
+	return word == "SELECT" || word == "WITH"
+}

@@ -91,7 +91,7 @@ func kinds(t *testing.T, db *testdb.Target) []kind {
 			return held{}, advisory.LockTx(ctx, x.db(), name(id))
 		}})
 	}
-	if db.Server != testdb.SQLite && testdb.Direct(db) {
+	if db.Server != testdb.SQLite && testdb.Direct(db) && !db.Vitess {
 		locks, err := advisory.New(pool.DB, advisory.Config{})
 		must(t, err)
 		t.Cleanup(func() { must(t, locks.Close()) })

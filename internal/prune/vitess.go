@@ -3,6 +3,8 @@ package prune
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"strings"
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/stmt"
@@ -10,6 +12,15 @@ import (
 
 // gatewayPage is under the 10,000 rows that a tablet returns by default.
 const gatewayPage = 8000
+
+// selectSharded is [walk.selectExpired] in two statements, which vtgate can plan.
+func (w *walk) selectSharded() []stmt.Query {
+	clock := w.h.Dialect().Clock
+	return []stmt.Query{
+		stmt.Text("SELECT 1, " + clock + strings.Repeat(", NULL", len(w.Key))),
+		stmt.Text(fmt.Sprintf("SELECT 0, expires_at, %s FROM %s WHERE expires_at > %d AND expires_at <= %s ORDER BY expires_at LIMIT %d", w.columns(), w.table(), w.after, clock, w.page)),
+	}
+}
 
 // deleteSharded is [deleteMySQL] in two statements, which vtgate can plan. Each shard commits by itself, and judges by its own clock.
 func (w *walk) deleteSharded(ctx context.Context, keys []key) (res conn.Result, err error) {

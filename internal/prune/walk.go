@@ -9,6 +9,7 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
+	"github.com/rowlatch/rowlatch/internal/stmt"
 )
 
 const (
@@ -67,7 +68,7 @@ func (w *walk) find(ctx context.Context) (more bool, err error) {
 	var now, least, most int64
 	err = w.isolated(ctx, w.place.strict, func(ctx context.Context, h *conn.Handle) error {
 		w.found, least, most = w.found[:0], math.MaxInt64, math.MinInt64
-		_, err := h.Read(ctx, w.selectExpired(), func(row conn.Row) error {
+		each := func(row conn.Row) error {
 			var isClock, at int64
 			k, targets := w.newKey(&isClock, &at)
 			if err := row.Scan(targets...); err != nil || isClock != 0 {
@@ -76,8 +77,17 @@ func (w *walk) find(ctx context.Context) (more bool, err error) {
 			}
 			w.found, least, most = append(w.found, k), min(least, at), max(most, at)
 			return nil
-		})
-		return err
+		}
+		queries := []stmt.Query{w.selectExpired()}
+		if w.place.sharded {
+			queries = w.selectSharded()
+		}
+		for _, q := range queries {
+			if _, err := h.Read(ctx, q, each); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return false, err

@@ -113,9 +113,6 @@ func (c *call) run(ctx context.Context, use useFunc, w work, retake conn.TxFunc)
 				err = p.Wrap(busy(w.lock(ctx)))
 			}
 			if out.Wait = time.Since(began); err == nil {
-				err = p.Wrap(c.tx.Confine(ctx))
-			}
-			if err == nil {
 				err = write.CheckExternal(ctx, c.tx, p)
 			}
 			if err != nil {
@@ -124,8 +121,11 @@ func (c *call) run(ctx context.Context, use useFunc, w work, retake conn.TxFunc)
 			return w.verdict(ctx)
 		}
 		granted := conn.Granted{Retake: retake, Compare: c.compare(w.rowIDs)}
-		if err := c.tx.LockRows(ctx, granted, func() error { return use(ctx, c.tx, p, take) }); err != nil || !c.whole {
+		if err := c.tx.LockRows(ctx, granted, func() error { return use(ctx, c.tx, p, take) }); err != nil {
 			return err
+		}
+		if err := c.tx.Confine(ctx); err != nil || !c.whole {
+			return p.Wrap(err)
 		}
 		return c.show(ctx, w.rowIDs())
 	})

@@ -50,7 +50,7 @@ func calls(t *testing.T, db *testdb.Target, pool *testdb.Pool) map[string]func(c
 		all["Verify"] = func(ctx context.Context) error { return migrations.Verify(ctx, pool.SQL, db.Dialect, accounts) }
 		all["AddColumns"] = func(ctx context.Context) error { return migrations.AddColumns(ctx, pool.SQL, db.Dialect, accounts) }
 	}
-	if db.Dialect != rowlatch.SQLite {
+	if db.Dialect != rowlatch.SQLite && !db.Vitess {
 		named, err := advisory.New(pool.DB, advisory.Config{})
 		must(t, err)
 		t.Cleanup(func() { _ = named.Close() }) // likewise

@@ -321,7 +321,7 @@ func (s *site) pruneLeases(ctx context.Context) error {
 }
 
 func (s *site) advisory(ctx context.Context) error {
-	if s.Dialect == rowlatch.SQLite {
+	if s.Dialect == rowlatch.SQLite || s.Vitess {
 		return errSkip
 	}
 	ours, err := advisory.New(s.db, advisory.Config{})
@@ -344,6 +344,10 @@ func (s *site) advisory(ctx context.Context) error {
 var errSkip = errors.New("the mechanism does not apply")
 
 func (s *site) migrations(ctx context.Context) error {
+	var trigger []migrations.Option
+	if !s.Vitess {
+		trigger = append(trigger, migrations.VersionTrigger())
+	}
 	if s.sql == nil {
 		return errSkip
 	}
@@ -365,11 +369,11 @@ func (s *site) migrations(ctx context.Context) error {
 		func() error {
 			return migrations.Verify(ctx, s.SQL, s.Dialect, rowlatch.Table{Name: "rowlatch_idempotency", Key: []string{"scope", "request_key"}, Version: "expires_at", Token: "claimed_until"})
 		},
-		func() error { return migrations.AddColumns(ctx, s.sql, s.Dialect, items, migrations.VersionTrigger()) },
-		func() error { return migrations.Verify(ctx, s.sql, s.Dialect, items, migrations.VersionTrigger()) },
+		func() error { return migrations.AddColumns(ctx, s.sql, s.Dialect, items, trigger...) },
+		func() error { return migrations.Verify(ctx, s.sql, s.Dialect, items, trigger...) },
 		func() error {
 			s.Exec(s.t, "INSERT INTO items (id, stock) VALUES (1, 1)")
 			s.Exec(s.t, "UPDATE items SET stock = 2")
-			return same("version", s.Int(s.t, "SELECT version FROM items"), 2)
+			return same("version", s.Int(s.t, "SELECT version FROM items"), int64(1+len(trigger)))
 		})
 }

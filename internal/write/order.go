@@ -67,14 +67,18 @@ func LockOrder(ctx context.Context, tx *conn.Handle, p *stmt.Plan, rows []stmt.R
 // columns' collations. It reads no row, and so does not start a REPEATABLE READ
 // snapshot that would hide what the present holders commit.
 func rank(ctx context.Context, tx *conn.Handle, p *stmt.Plan, rows []stmt.RowID, positions [][]position) error {
-	b := stmt.New(p.Dialect).SQL("SELECT i")
+	b := p.New().SQL("SELECT i")
 	var index int64
 	ranks, columns := make([]int64, len(p.Key)), []any{&index}
 	for i := range p.Key {
 		b.SQL(fmt.Sprintf(", DENSE_RANK() OVER (ORDER BY k%d)", i))
 		columns = append(columns, &ranks[i])
 	}
-	b.SQL(" FROM (SELECT 0 AS i")
+	sharded := p.Shape.ShardedBy != nil
+	if b.SQL(" FROM ("); sharded {
+		b.SQL("(")
+	}
+	b.SQL("SELECT 0 AS i")
 	for i, column := range p.Key {
 		if c := p.Shape.Column(column); c != nil && c.Narrow { // the values would not convert to its character set
 			b.Fill(", CONVERT({c} USING utf8mb4)", column)
@@ -83,7 +87,11 @@ func rank(ctx context.Context, tx *conn.Handle, p *stmt.Plan, rows []stmt.RowID,
 		}
 		b.SQL(" AS k" + strconv.Itoa(i))
 	}
-	p.From(b).SQL(" WHERE FALSE")
+	if p.From(b); sharded { // a gateway then asks the shard of the rows
+		p.Where(b, rows[0]).SQL(" LIMIT 0)")
+	} else {
+		b.SQL(" WHERE FALSE")
+	}
 	for i, row := range rows {
 		b.SQL(" UNION ALL SELECT " + strconv.Itoa(i) + ", ").Args(p.Bound(row)...)
 	}

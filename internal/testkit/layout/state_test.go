@@ -87,7 +87,7 @@ func TestStateIsFreedWithItsPool(t *testing.T) {
 			mutexes := redsync.New(pool.DB, redsync.Config{})
 			defer mutexes.CloseIdleConnections()
 			check(mutexes.NewMutex("b").Lock())
-			if testdb.Direct(db) && testdb.NotSQLite(db) {
+			if testdb.Direct(db) && testdb.NotSQLite(db) && !db.Vitess {
 				locks, err := advisory.New(pool.DB, advisory.Config{})
 				check(err)
 				defer locks.Close()

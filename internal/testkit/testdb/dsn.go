@@ -42,6 +42,9 @@ func Param(name, value string) Option { return func(o *options) { o.params.Add(n
 // Addr connects to another host and port, such as [Proxy.Addr].
 func Addr(addr string) Option { return func(o *options) { o.addr = addr } }
 
+// Database connects to another database than the target's.
+func Database(name string) Option { return func(o *options) { o.database = name } }
+
 // User connects as another account, which the test must create.
 func User(name, password string) Option {
 	return func(o *options) { o.user, o.password = name, password }

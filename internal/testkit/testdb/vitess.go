@@ -3,8 +3,13 @@ package testdb
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
+	"net/http"
+	"os"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rowlatch/rowlatch/internal/testkit/gate"
@@ -67,6 +72,44 @@ func (db *Target) emptyKeyspace(t testing.TB, sharded bool) (k gate.Keyspace) {
 
 // Shards lists the names of the shards of a Vitess target.
 func (db *Target) Shards() []string { return db.keyspace.Shards() }
+
+// CreateSharded creates a table in a target from [Sharded], with an xxhash vindex on one column.
+// The VSchema outlasts the test, so all tests must give a name the same columns.
+func (db *Target) CreateSharded(t testing.TB, table, by, columns string) {
+	t.Helper()
+	db.Exec(t, "CREATE TABLE "+table+" ("+columns+")")
+	listed := func() bool { return slices.Contains(Column[string](t, db, "SHOW VSCHEMA TABLES"), table) }
+	if !listed() {
+		db.Exec(t, "ALTER VSCHEMA ON "+table+" ADD VINDEX xxhash("+by+")")
+		Eventually(t, "vtgate to learn of "+table, listed)
+	}
+}
+
+// TabletCalls returns how many statements vtgate has sent to each of [Target.Shards], by its own counters.
+func (db *Target) TabletCalls(t testing.TB) []int64 {
+	t.Helper()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, os.Getenv(gate.EnvVitessStatus), nil)
+	check(t, err)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	check(t, err)
+	defer response.Body.Close()
+	var status struct {
+		VttabletCall struct {
+			Histograms map[string]struct{ Count int64 }
+		}
+	}
+	check(t, json.NewDecoder(response.Body).Decode(&status))
+	calls := make([]int64, len(db.Shards()))
+	for i, shard := range db.Shards() {
+		for name, kind := range status.VttabletCall.Histograms {
+			if strings.Contains(name, "."+db.Database+"."+shard+".") {
+				calls[i] += kind.Count
+			}
+		}
+	}
+	return calls
+}
 
 // Shard returns a target whose helpers, such as [Target.Exec], go past Vitess to the database of one shard.
 func (db *Target) Shard(t testing.TB, shard string) *Target {
