@@ -17,10 +17,11 @@ import (
 // serverSQL tells a server from the others behind one address, and the account, which may kill only its own sessions.
 const serverSQL = "CONCAT_WS(' ', @@hostname, @@port, @@server_id, CURRENT_USER())"
 
-// The LIMIT overrides sql_select_limit. vtgate answers the first by itself, and would bring a shard into a transaction for the second.
+// The LIMIT overrides sql_select_limit. vtgate answers the first by itself, as long as it has no LIMIT,
+// and would bring a shard into a transaction for the second.
 const (
-	greetSQL    = "SELECT @@version, @@version_comment, @@autocommit + 0 LIMIT 1"
-	identifySQL = "SELECT CONNECTION_ID(), " + serverSQL + ", @@completion_type <> 'NO_CHAIN' LIMIT 1"
+	greetSQL    = "SELECT @@version, @@version_comment, @@autocommit + 0"
+	identifySQL = "SELECT CONNECTION_ID(), " + serverSQL + ", @@autocommit + 0, @@completion_type <> 'NO_CHAIN' LIMIT 1"
 )
 
 // identity is what a MySQL session has said of itself.
@@ -69,7 +70,7 @@ func (l line) identify(ctx context.Context, q Tx) (line, error) {
 		return l, err
 	}
 	if who.gateway = dialect.IsVitess(version.String, comment.String); !who.gateway {
-		if _, err := run(ctx, q, conn.Statement{Query: stmt.Text(identifySQL), Each: conn.Into(&who.id, &who.server, &who.chains)}); err != nil {
+		if _, err := run(ctx, q, conn.Statement{Query: stmt.Text(identifySQL), Each: conn.Into(&who.id, &who.server, &who.autocommit, &who.chains)}); err != nil {
 			return l, err
 		}
 		if pool := l.pool(); pool != nil {

@@ -175,7 +175,7 @@ func checkZone(ctx context.Context, h *conn.Handle, p *stmt.Plan) error {
 	if !p.NeedsZone() {
 		return nil
 	}
-	if same, err := ask(ctx, h, stmt.SameZone); same || err != nil {
+	if same, err := ask(ctx, h.Aside(), stmt.SameZone); same || err != nil {
 		return p.Wrap(err)
 	}
 	return p.Wrap(errs.Unsupported("Now would be off by hours, since the session's time_zone is not the zone of the DSN's loc, " +

@@ -34,6 +34,7 @@ const keyspacePrefix = "keyspace "
 var vitessProbes = []Probe{
 	{Name: "target", SQL: "SELECT DATABASE()", Needed: onVitess},
 	{Name: "ddl_strategy", SQL: "SELECT @@ddl_strategy", Needed: onVitess},
+	{Name: "unique_checks", SQL: "SELECT IF(@@unique_checks, 'ON', 'OFF')", Needed: onVitess}, // which SHOW leaves at the tablet's own
 	{Prefix: keyspacePrefix, Extra: 2, SQL: "SHOW VSCHEMA KEYSPACES", Needed: onVitess},
 }
 

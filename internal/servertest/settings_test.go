@@ -122,6 +122,9 @@ func TestSettings(t *testing.T) {
 					}
 				}
 				pool := db.Open(t, opts...)
+				if db.Vitess && pool.SQL.PingContext(t.Context()) != nil {
+					t.Skip("vtgate rejects one of these settings")
+				}
 				runAll(&site{db, t, pool.DB, pool.SQL}, c.refused, "")
 			})
 		}

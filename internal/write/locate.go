@@ -105,7 +105,7 @@ func (in *insertion) drawKey(ctx context.Context, tx *conn.Handle) error {
 			continue
 		}
 		var value any
-		if _, err := tx.Read(ctx, stmt.Text("SELECT "+c.Default), conn.Into(&value)); err != nil {
+		if _, err := tx.Aside().Read(ctx, stmt.Text("SELECT "+c.Default), conn.Into(&value)); err != nil {
 			return p.Wrap(err)
 		}
 		in.plan = p.With(&stmt.Spec{Name: "Set", Kind: stmt.KindSet, Column: name, Value: stmt.Scanned(p.Dialect, value)})
