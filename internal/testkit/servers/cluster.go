@@ -5,6 +5,7 @@ package servers
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -38,17 +39,27 @@ func (s *Server) query(ctx context.Context, statement string, dest ...any) error
 
 // await polls until a query returns true.
 func (s *Server) await(ctx context.Context, what, condition string) error {
+	return poll(ctx, what, func(ctx context.Context) error {
+		var met bool
+		if err := s.query(ctx, condition, &met); err != nil || met {
+			return err
+		}
+		return errors.New("not yet")
+	})
+}
+
+// poll calls pending, which says what has yet to happen, until it returns nil.
+func poll(ctx context.Context, what string, pending func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
-		var met bool
-		err := s.query(ctx, condition, &met)
-		if met {
+		err := pending(ctx)
+		if err == nil {
 			return nil
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("wait for %s: %w (last error: %v)", what, ctx.Err(), err) //nolint:errorlint // err may be nil
+			return fmt.Errorf("wait for %s: %w (last error: %w)", what, ctx.Err(), err)
 		case <-time.After(20 * time.Millisecond):
 		}
 	}

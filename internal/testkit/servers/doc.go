@@ -11,6 +11,8 @@
 // [Server.Stop] and [Server.Kill] keep the data and the port for [Server.Restart].
 // [Server.Close] removes them. On Linux a server also dies with the process that started it.
 //
+// [StartPair], [StartGalera] and [StartGroup] start several servers that replicate.
+//
 // A test calls [Need] or [NeedGalera] first, which ends it if it cannot have its servers.
 //
 // Programs are looked for on PATH, in Debian's locations and in the cache folder. MariaDB,

@@ -22,7 +22,11 @@ var mysqlServer = product{
 		return run(s.command(ctx, s.program.path, "--no-defaults", "--initialize-insecure", "--datadir="+s.DataDir()))
 	},
 	arguments: func(s *Server) ([]string, error) {
-		return mysqlArguments(s, map[string]string{"mysqlx": "OFF", "skip_log_bin": "", "secure_file_priv": "NULL"})
+		particular := map[string]string{"mysqlx": "OFF", "secure_file_priv": "NULL"}
+		if _, logs := s.config.Settings["log_bin"]; !logs {
+			particular["skip_log_bin"] = ""
+		}
+		return mysqlArguments(s, particular)
 	},
 	dsn:      mysqlDSN,
 	ping:     pingMySQL,

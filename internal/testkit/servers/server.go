@@ -191,6 +191,13 @@ func (s *Server) Kill() {
 	}
 }
 
+// Pause suspends the server's process with SIGSTOP until resume is called. Its port stays open.
+func (s *Server) Pause() (resume func()) {
+	process := s.process.cmd.Process
+	_ = process.Signal(syscall.SIGSTOP) // either fails only if the process has ended
+	return func() { _ = process.Signal(syscall.SIGCONT) }
+}
+
 // Close ends the server and removes its data.
 func (s *Server) Close() error {
 	if s.process != nil {
