@@ -11,7 +11,7 @@ import (
 // Code is a server's error code. Only one dialect's fields are set.
 type Code struct {
 	Postgres string // the SQLSTATE
-	MySQL    int    // the error number
+	MySQL    int    // the error number, or that of a deadlock which another error wraps
 	SQLite   int    // the extended result code
 
 	class [2]byte // the start of MySQL's SQLSTATE, if the driver gives that
@@ -54,7 +54,7 @@ func CodeOf(err error) Code {
 		return Code{}
 	}
 	if number := v.FieldByName("Number"); v.Type().Name() == "MySQLError" && number.CanUint() {
-		code := Code{MySQL: int(number.Uint())}
+		code := Code{MySQL: meaning(int(number.Uint()), field(err, "Message"))}
 		if state := v.FieldByName("SQLState"); state.IsValid() && state.Type() == reflect.TypeFor[[5]byte]() {
 			code.class = [2]byte{byte(state.Index(0).Uint()), byte(state.Index(1).Uint())}
 		}
@@ -143,6 +143,8 @@ var (
 	}
 	// ReadOnly: the server or the session takes no writes. 1015 is what a locking read gets under innodb_read_only.
 	ReadOnly = Codes{[]string{"25006"}, []int{1015, 1036, 1290, 1792, 1836, 1874, 3989}, []int{sqliteReadOnly}}
+	// Demoted: the server takes no writes, or has left its group, and a new connection may lead to another.
+	Demoted = Codes{mysql: []int{1290, 1836, 3796}}
 	// NoTransaction: a statement that needs a transaction was sent outside one.
 	NoTransaction = Codes{postgres: []string{"25P01"}}
 	// Aborted: an earlier error has left the transaction refusing statements.

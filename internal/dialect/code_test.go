@@ -15,6 +15,9 @@ func TestWhatAnErrorShows(t *testing.T) {
 	my := func(number uint16, state string) error {
 		return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte(state))}
 	}
+	engine := func(number uint16, message string) error {
+		return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte("HY000")), Message: message}
+	}
 	for _, group := range []struct {
 		nothingWritten, canPass bool
 		errors                  map[string]error
@@ -34,6 +37,9 @@ func TestWhatAnErrorShows(t *testing.T) {
 			"read_only": my(1290, "HY000"), "innodb_read_only": my(1015, "HY000"), "a read-only schema": my(3989, "HY000"),
 			"offline_mode": my(3032, "HY000"), "a full undo log": my(3019, "HY000"), "a full pool of Vitess": my(1203, "42000"),
 			"a new primary that is catching up": my(3781, "HY000"), "a member that is leaving its group": my(3799, "HY000"),
+			"another member's write, at COMMIT": engine(1180, "Got error 149 - 'Lock deadlock; Retry transaction' during COMMIT"),
+			"the same in German":                engine(1180, "Fehler 149 - 'Lock deadlock; Retry transaction' beim COMMIT"),
+			"the same at RELEASE":               engine(1030, "Got error 153 - 'No savepoint with that name' from storage engine"),
 		}},
 		{false, true, map[string]error{
 			"a shutdown": pg("FATAL", "57P01"), "transaction_timeout": pg("FATAL", "25P04"), "an unknown completion": pg("ERROR", "40003"),
@@ -43,6 +49,8 @@ func TestWhatAnErrorShows(t *testing.T) {
 			"a replication hook": my(3100, "HY000"), "connection_memory_limit": my(4082, "HY000"), "an OK that is too large": my(3068, "08S01"),
 			"MaxScale's lost server": my(1927, "08S01"), "MySQL Router's lost server": my(2013, "HY000"), "Vitess's lost tablet": my(1105, "HY000"),
 			"ProxySQL's query_timeout": my(1907, "70100"), "ProxySQL's lack of a server": my(9001, "HY000"), "RDS Proxy's wait": my(9501, "HY000"),
+			"a full disk at COMMIT":    engine(1180, "Got error 28 - 'No space left on device 149' during COMMIT"),
+			"another number at COMMIT": engine(1180, "Got error 1490 - 'Unknown error' during COMMIT"),
 		}},
 	} {
 		for name, err := range group.errors {

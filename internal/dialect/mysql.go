@@ -36,7 +36,7 @@ var MySQL = &Dialect{
 		{SQL: `SHOW VARIABLES WHERE Variable_name IN ('version', 'version_comment', 'memsql_version', 'log_bin', 'binlog_format',
 	'wsrep_on', 'wsrep_provider', 'wsrep_cluster_address', 'group_replication_group_name', 'group_replication_single_primary_mode',
 	'sql_mode', 'timestamp', 'unique_checks', 'transaction_isolation', 'tx_isolation', 'system_versioning_asof', 'sql_if_exists',
-	'wsrep_OSU_method', 'wsrep_osu_method', 'gtid_next', 'require_row_format',
+	'wsrep_OSU_method', 'wsrep_osu_method', 'gtid_next', 'require_row_format', 'group_replication_consistency', 'sql_log_bin',
 	'enforce_storage_engine', 'character_set_client', 'character_set_connection', 'character_set_results')`},
 		// Only a LIMIT keeps sql_select_limit from cutting an answer short.
 		{SQL: "SELECT 'sql_select_limit', CONCAT(@@sql_select_limit) UNION ALL SELECT 'clock', CONCAT(" + mysqlClock + ") LIMIT 2"},
@@ -85,9 +85,8 @@ func recogniseMySQL(vars map[string]string) Server {
 	provider := vars["wsrep_provider"] != "" && !strings.EqualFold(vars["wsrep_provider"], "none")
 	galera := vars["wsrep_on"] == "ON" && !strings.EqualFold(vars["wsrep_provider"], "none") ||
 		provider && (!mariaDB || vars["wsrep_cluster_address"] != "")
-	mode, grouped := vars["group_replication_single_primary_mode"]
-	s.MultiPrimary = galera || mode == "OFF" && vars["group_replication_group_name"] != ""
-	s.SilentAborts, s.Volatile = galera && mariaDB, grouped && !s.MultiPrimary
+	s.MultiPrimary, s.SilentAborts = galera, galera && mariaDB
+	s.readGroup(vars)
 	s.LogsStatements = vars["log_bin"] == "ON" && vars["binlog_format"] == "STATEMENT"
 
 	// MariaDB can have a cluster's settings and be no part of one.

@@ -22,8 +22,14 @@ type Server struct {
 	Trials     []Trial
 
 	MultiPrimary bool // as on Galera, row locks and named locks are local to a node
-	Volatile     bool // it can become one of several primaries at any moment
+	Volatile     bool // it can become one of several primaries at any moment, or the only one
 	SilentAborts bool // the server can roll a transaction back and report nothing
+	// SavepointsHideAborts: SAVEPOINT in a transaction that the server has rolled back succeeds, and so does its COMMIT.
+	SavepointsHideAborts bool
+	// UnorderedDDL: two nodes can both make one change to a table, upon which every node that applies it twice leaves the cluster.
+	UnorderedDDL bool
+	// GroupConsistency is the session's group_replication_consistency, if the server is set up for a group.
+	GroupConsistency string
 	// LogsStatements: the binary log takes statements, so a write below REPEATABLE READ is refused.
 	LogsStatements bool
 	// StatementWaits: a statement can bound its own waits for locks, with WAIT or SET
