@@ -76,7 +76,8 @@ func (c *Conn) Pooled(ctx context.Context) (bool, error) {
 // lock on any other excludes nobody. If not, it returns the error for that case.
 // It refuses a relative or a session whose locks are not to be trusted with an error for [dialect.IsUnfit].
 func (c *Conn) CheckPrimary(ctx context.Context, errReadOnly, errMultiPrimary error) error {
-	switch server, err := c.ServerNow(ctx); {
+	server, err := c.ServerNow(ctx)
+	switch {
 	case err != nil:
 		return err
 	case server.CheckLocks() != nil:
@@ -85,10 +86,15 @@ func (c *Conn) CheckPrimary(ctx context.Context, errReadOnly, errMultiPrimary er
 		return errMultiPrimary
 	}
 	readOnly := true // unless the server says otherwise
-	if _, err := c.Read(ctx, stmt.Text("SELECT "+c.Dialect().ReadOnly), conn.Into(&readOnly)); err != nil || !readOnly {
+	switch _, err := c.Read(ctx, stmt.Text("SELECT "+c.Dialect().ReadOnly), conn.Into(&readOnly)); {
+	case err != nil:
 		return err
+	case readOnly:
+		return errReadOnly
+	case server.GroupConsistency != "":
+		return c.checkWithGroup(ctx, server.GroupConsistency, errReadOnly, errMultiPrimary)
 	}
-	return errReadOnly
+	return nil
 }
 
 // budget counts the dedicated connections of one pool, across all its lockers.
