@@ -93,6 +93,10 @@ func (p mysqlPool) Dedicate(ctx context.Context, spare bool) (conn.Session, erro
 		return nil, err
 	}
 	c := s.(interface{ querier() Querier }).querier().(*sql.Conn)
+	if p.shed(single{conn: c}) {
+		s.Destroy()
+		return p.Dedicate(ctx, spare)
+	}
 	on, err := lineAt(physicalOf(c)).identify(ctx, c)
 	if err != nil {
 		s.Destroy()

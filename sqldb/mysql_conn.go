@@ -107,6 +107,7 @@ func (m *mysqlConn) tidy(ctx context.Context, statement string) {
 
 // send runs s as a cached statement if it can, and else through q.
 func (m *mysqlConn) send(ctx context.Context, q Tx, s conn.Statement) (res conn.Result, err error) {
+	defer func() { m.noteDemotion(err) }()
 	if key, ok := keyOf(s); ok && m.cached != nil {
 		if res, err = m.runCached(ctx, key, s); !dialect.TooManyPrepared.Has(err) {
 			return res, err
@@ -123,6 +124,7 @@ func (m *mysqlConn) end(ctx context.Context, finish func() error) error {
 	}
 	m.ending.Store(true)
 	err := finish()
+	m.noteDemotion(err)
 	switch {
 	case m.over.Swap(true):
 		discard(m.conn)
