@@ -172,6 +172,9 @@ func (h *Handle) run(ctx context.Context, step Step, s Statement) (res Result, e
 	if err := h.checkPacket(ctx, s.Query); err != nil {
 		return Result{}, NotSent(err)
 	}
+	if err := h.checkSavepoint(ctx, s.SQL); err != nil {
+		return Result{}, NotSent(err)
+	}
 	if step == StepWrite {
 		seat, err := h.sit(ctx, writer, s.Row)
 		if err != nil {

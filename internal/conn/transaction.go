@@ -23,6 +23,8 @@ type Transaction struct {
 	level   sql.IsolationLevel
 	last    []Statement // see [Handle.RunLast]
 
+	witnessed bool // see [witnessed]
+
 	functions atomic.Int64  // the users' that are running in it: see [Enclose]
 	ended     chan struct{} // if it is owned, closed once committed is settled
 	committed atomic.Bool

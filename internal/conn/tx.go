@@ -141,6 +141,9 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 	if server.SilentAborts {
 		begun = begun.(Checker).Checked()
 	}
+	if server.SavepointsHideAborts {
+		fn = witnessed(fn)
+	}
 	tx := h.on(begun, &Transaction{driver: begun, dialect: h.dialect, owned: true, level: level, ended: make(chan struct{})})
 	defer close(tx.tx.ended)
 	tx.origin = h
