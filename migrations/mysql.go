@@ -28,6 +28,10 @@ func (a alteration) onMySQL(ctx context.Context, pool *conn.Handle) error {
 	if err != nil {
 		return err
 	}
+	if server.UnorderedDDL {
+		return dialect.Unfit("two instances that alter a table at once would break a group with several primaries; " +
+			"run the script of migrations.SQL, or of rowlatch add-columns --print, on one member")
+	}
 	if !server.MultiPrimary {
 		var database string // lock names are shared by the whole server
 		if _, err := s.Read(ctx, stmt.Text("SELECT COALESCE(DATABASE(), '')"), conn.Into(&database)); err != nil {
