@@ -27,6 +27,8 @@ type fault struct {
 	fatal bool
 	// inject causes the fault, and undoes it before it returns.
 	inject func(ctx context.Context, r *run, victim int, f *history.Fault) error
+	// mend, if set, makes the topology whole again once every worker has recovered.
+	mend func(ctx context.Context, r *run) error
 }
 
 func between(rng *rand.Rand, least, most time.Duration) time.Duration {

@@ -25,7 +25,7 @@ func (t *topology) sessionsSQL() string {
 var killSessions = fault{
 	name: "kill-sessions", effect: history.EndsSessions, everyone: true,
 	inject: func(ctx context.Context, r *run, _ int, _ *history.Fault) error {
-		return r.eachPrimary(func(db *sql.DB) error {
+		return r.eachNode(func(db *sql.DB) error {
 			db.SetMaxOpenConns(1)
 			if r.kind == servers.Postgres {
 				_, err := db.ExecContext(ctx, `SELECT pg_terminate_backend(pid) FROM (`+r.sessionsSQL()+`) AS s`)

@@ -35,7 +35,7 @@ func (r *run) judge(ctx context.Context, report *Report) error {
 		if w.Lock == worker.Advisory {
 			in.Overlap, in.Notice = history.Pauses|history.EndsSessions, r.CheckInterval()+lateness
 		}
-		if err := r.eachPrimary(func(db *sql.DB) error {
+		if err := r.eachNode(func(db *sql.DB) error {
 			rows, err := load(ctx, db, w)
 			if err != nil {
 				return err

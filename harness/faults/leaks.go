@@ -50,9 +50,9 @@ func (r *run) windDown(ctx context.Context) error {
 	return r.awaitNone(ctx, "the server still has session", r.sessionsSQL())
 }
 
-// awaitNone waits until a query returns no row on any primary.
+// awaitNone waits until a query returns no row on any node.
 func (r *run) awaitNone(ctx context.Context, complaint, query string) error {
-	return r.eachPrimary(func(db *sql.DB) error {
+	return r.eachNode(func(db *sql.DB) error {
 		return r.await(ctx, func() error {
 			var left string
 			switch err := db.QueryRowContext(ctx, query).Scan(&left); {
@@ -68,7 +68,7 @@ func (r *run) awaitNone(ctx context.Context, complaint, query string) error {
 
 // awaitNoLeases would wait in vain for a lease that a watchdog went on renewing.
 func (r *run) awaitNoLeases(ctx context.Context) error {
-	if r.cluster != nil {
+	if len(r.primaries()) > 1 {
 		return nil // it refuses leases
 	}
 	return r.admin(r.primaries()[0], func(db *sql.DB) error {

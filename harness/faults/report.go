@@ -81,7 +81,7 @@ func (r *run) saveEvidence(ctx context.Context, report *Report) (err error) {
 	for name, ops := range r.recorder.byWorkload() {
 		files[name+".jsonl"] = jsonLines(ops)
 	}
-	for i, s := range r.primaries() {
+	for i, s := range r.nodes() {
 		if s != nil {
 			files[fmt.Sprintf("server%d.log", i)], _ = os.ReadFile(s.LogFile()) // a removed server has none
 		}

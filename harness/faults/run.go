@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"log"
 	"math/rand/v2"
 	"time"
 
@@ -45,6 +46,17 @@ type run struct {
 
 // Run runs a scenario on servers of its own. The calling program must begin with [worker.Main].
 func Run(ctx context.Context, s Scenario, opts Options) *Report {
+	const tries = 4
+	for n := 1; ; n++ {
+		report := runOnce(ctx, s, opts)
+		if n == tries || !errors.Is(report.Err, errGroupStuck) {
+			return report
+		}
+		log.Printf("%s starts again: %v", s.Name, report.Failure())
+	}
+}
+
+func runOnce(ctx context.Context, s Scenario, opts Options) *Report {
 	name := fnv.New64a()
 	_, _ = name.Write([]byte(s.Name))
 	r := &run{Scenario: s, Options: opts, recorder: newRecorder(), rand: rand.New(rand.NewPCG(opts.Seed, name.Sum64()))}
@@ -82,6 +94,9 @@ func (r *run) setUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*patience)
 	defer cancel()
 	if err := cmp.Or(r.createTables(ctx), r.checkStandby(ctx)); err != nil {
+		return err
+	}
+	if err := r.group.setMode(ctx); err != nil {
 		return err
 	}
 	for i := range workers {
@@ -166,5 +181,8 @@ func (r *run) inject(ctx context.Context, kind fault) error {
 		err = r.awaitProgress(ctx, f.Healed)
 	}
 	f.Recovered = history.Now()
+	if err == nil && kind.mend != nil {
+		err = kind.mend(ctx, r)
+	}
 	return err
 }

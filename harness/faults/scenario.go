@@ -43,7 +43,7 @@ var (
 	controls = []string{
 		"no-version", "no-status", "no-bound", "no-row-lock", "no-key", "own-limit", "advisory-alone", "lease-alone", "redsync",
 	}
-	refusedByGalera = []string{"pessimistic", "advisory", "advisory-tx", "lease-guard", "lease-check", "lease-fence"}
+	refusedByCluster = []string{"pessimistic", "advisory", "advisory-tx", "lease-guard", "lease-check", "lease-fence"}
 
 	clientFaults = []fault{pause, kill, slow, freeze, cut, cutBeforeCommit, cutAfterCommit, deadlines, killSessions}
 	groupFaults  = []fault{kill, freeze, cutBeforeCommit, cutAfterCommit, closeDeadlines, killSessions}
@@ -57,11 +57,22 @@ var Scenarios = slices.Concat(topologies, groups, limits, jobs, applications)
 // topologies run every mechanism, with default settings, on each arrangement of servers.
 var topologies = []Scenario{
 	{
-		Name: "galera", start: galera("0"), workloads: mechanisms, refused: refusedByGalera, staleReads: true,
+		Name: "mysql-single-primary", Family: "group-replication", start: groupReplication(false), staleReads: true,
+		workloads: slices.Concat(mechanisms, lists, limiters, []string{"every"}), refused: []string{"advisory-tx"},
+		faults: []fault{killPrimary, switchPrimary, pausePrimary},
+		setups: [workers]worker.Setup{{Params: "rejectReadOnly=true"}},
+	},
+	{
+		Name: "mysql-multi-primary", Family: "group-replication", start: groupReplication(true), staleReads: true,
+		workloads: slices.Concat(mechanisms, lists, limiters), refused: refusedByCluster,
+		faults: []fault{pause, cutAfterCommit, killSessions, stopNode},
+	},
+	{
+		Name: "galera", start: galera("0"), workloads: mechanisms, refused: refusedByCluster, staleReads: true,
 		faults: append(slices.Clip(clientFaults), killNode),
 	},
 	{
-		Name: "galera-sync-wait", start: galera("7"), workloads: mechanisms, refused: refusedByGalera,
+		Name: "galera-sync-wait", start: galera("7"), workloads: mechanisms, refused: refusedByCluster,
 		faults: []fault{pause, freeze, cutAfterCommit, killSessions, killNode},
 	},
 	{Name: "mysql", start: single(servers.MySQL), workloads: mechanisms, refused: []string{"advisory-tx"}, faults: serverFaults},

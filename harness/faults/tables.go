@@ -98,10 +98,13 @@ func (r *run) migrate(ctx context.Context) error {
 
 // awaitReplication returns once each node of a cluster has applied all that any has committed.
 func (t *topology) awaitReplication(ctx context.Context) error {
+	if t.group != nil {
+		return t.group.AwaitApplied(ctx)
+	}
 	if t.cluster == nil {
 		return nil
 	}
-	return t.eachPrimary(func(db *sql.DB) error {
+	return t.eachNode(func(db *sql.DB) error {
 		db.SetMaxOpenConns(1)
 		if _, err := db.ExecContext(ctx, `SET wsrep_sync_wait = 1`); err != nil {
 			return err

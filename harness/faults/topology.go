@@ -12,12 +12,13 @@ import (
 	"github.com/rowlatch/rowlatch/internal/testkit/servers"
 )
 
-// topology is the servers of one run, all started for it. One of server, pair and cluster is set.
+// topology is the servers of one run, all started for it. One of server, pair, cluster and group is set.
 type topology struct {
 	kind    servers.Kind
 	server  *servers.Server
 	pair    *servers.Pair
 	cluster *servers.Galera
+	group   *group
 	pooler  *servers.Server
 	redis   *servers.Server
 	closers []func() error
@@ -87,10 +88,22 @@ func (t *topology) primaries() []*servers.Server {
 	switch {
 	case t.cluster != nil:
 		return t.cluster.Nodes
+	case t.group != nil && t.group.switched:
+		return t.group.Nodes
+	case t.group != nil:
+		return t.group.Nodes[t.group.primary : t.group.primary+1]
 	case t.pair != nil:
 		return []*servers.Server{t.pair.Primary}
 	}
 	return []*servers.Server{t.server}
+}
+
+// nodes returns the servers that workers may be connected to.
+func (t *topology) nodes() []*servers.Server {
+	if t.group != nil {
+		return t.group.Nodes
+	}
+	return t.primaries()
 }
 
 // entry returns the server to which a worker's link leads.
@@ -108,6 +121,11 @@ func (t *topology) access(c *worker.Config, link string) {
 	c.DSN = strings.Replace(s.DSN(), s.Addr(), link, 1)
 	if t.pooler != nil {
 		c.DSN += "&default_query_exec_mode=cache_describe"
+	}
+	if t.group != nil && !t.group.several {
+		for _, node := range t.group.Nodes {
+			c.Members = append(c.Members, node.Addr())
+		}
 	}
 	if c.Params != "" {
 		c.DSN += "&" + c.Params
@@ -144,9 +162,9 @@ func (t *topology) admin(s *servers.Server, fn func(*sql.DB) error) error {
 	return fn(db)
 }
 
-// eachPrimary is admin for one primary after another.
-func (t *topology) eachPrimary(fn func(*sql.DB) error) error {
-	for _, s := range t.primaries() {
+// eachNode is admin for one node after another.
+func (t *topology) eachNode(fn func(*sql.DB) error) error {
+	for _, s := range t.nodes() {
 		if err := t.admin(s, fn); err != nil {
 			return err
 		}

@@ -17,6 +17,8 @@ var errRunFailed = errors.New("the run fails on purpose")
 // every runs a scheduled job until the process is told to stop. A third of its runs fail, so
 // that ticks are retried, and every process gets some.
 func every(c *client) {
+	c.working.RUnlock() // a job goes on through Rest
+	defer c.working.RLock()
 	j := &job{client: c}
 	locks, err := lease.New(c.db.Observe(j), lease.Config{TTL: c.TTL})
 	if err != nil {

@@ -33,7 +33,7 @@ func openPool(c Config) (p pool, err error) {
 	size, dialect := cmp.Or(c.PoolSize, defaultPoolSize), rowlatch.Postgres
 	if c.Adapter == SQLMySQL {
 		dialect = rowlatch.MySQL
-		if p.sql, err = sql.Open("mysql", c.DSN); err != nil {
+		if p.sql, err = openMySQL(c); err != nil {
 			return p, err
 		}
 	} else if err := p.openPostgres(c, size); err != nil {
@@ -151,9 +151,10 @@ func (c *client) inWrappedTx(ctx context.Context, level sql.IsolationLevel, fn f
 }
 
 // unsteady lists the MySQL variables that differ between sessions with the same settings. Galera
-// changes the last two as nodes come and go.
+// changes auto_increment's as nodes come and go, and a group leaves the last three after a commit that has lost.
 const unsteady = `'timestamp', 'pseudo_thread_id', 'statement_id', 'identity', 'last_insert_id', 'last_gtid',
-	'rand_seed1', 'rand_seed2', 'warning_count', 'error_count', 'auto_increment_increment', 'auto_increment_offset'`
+	'rand_seed1', 'rand_seed2', 'warning_count', 'error_count', 'auto_increment_increment', 'auto_increment_offset',
+	'immediate_server_version', 'original_server_version', 'original_commit_timestamp'`
 
 // settings returns the settings of each idle session, as "name = value". A dead session has none.
 func (p pool) settings(ctx context.Context) (sessions [][]string) {

@@ -60,7 +60,8 @@ type Config struct {
 	Serial    int // unique among a run's processes, from 1
 	Seed      uint64
 	DSN       string
-	Redis     string // the address, if a workload needs it
+	Members   []string // if set, connections go to the one of these addresses that takes writes, and not to the DSN's
+	Redis     string   // the address, if a workload needs it
 	Workloads []string
 	Refused   []string // the workloads that stop at their first errors.ErrUnsupported
 	Setup
