@@ -67,7 +67,7 @@ func (d *doctor) checkServer(ctx context.Context) (err error) {
 	}
 	dialect.Pick(h.Dialect(),
 		func() { d.add(judgePostgres(f)...); d.try("pooler", d.checkPooler(ctx)) },
-		func() { d.add(judgeMySQL(f)...) },
+		func() { d.add(judgeMySQL(f)...); d.try("group", d.checkGroup(ctx, f.Server)) },
 		func() { d.add(judgeSQLite(f.settings)...) })()
 	return nil
 }
