@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/rowlatch/rowlatch/harness/faults/history"
 	"github.com/rowlatch/rowlatch/harness/faults/worker"
@@ -15,6 +16,9 @@ type group struct {
 	several, switched bool // every node is to be a primary, and is one
 	primary           int
 }
+
+// groupTiming leaves room for three servers that apply every write of nearly every workload.
+var groupTiming = worker.Timing{Period: 600 * time.Millisecond, TTL: 4 * time.Second}
 
 func groupReplication(several bool) func(context.Context, *topology) error {
 	return func(ctx context.Context, t *topology) error {

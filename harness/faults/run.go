@@ -46,6 +46,7 @@ type run struct {
 
 // Run runs a scenario on servers of its own. The calling program must begin with [worker.Main].
 func Run(ctx context.Context, s Scenario, opts Options) *Report {
+	opts.Period, opts.TTL = max(opts.Period, s.least.Period), max(opts.TTL, s.least.TTL)
 	const tries = 4
 	for n := 1; ; n++ {
 		report := runOnce(ctx, s, opts)

@@ -24,6 +24,8 @@ type Scenario struct {
 	finishes bool
 	// setups are dealt to the workers by seed.
 	setups [workers]worker.Setup
+	// least, if set, has the shortest period and TTL, whatever the run's options say.
+	least worker.Timing
 	// long leaves the scenario out of the short run.
 	long bool
 }
@@ -57,13 +59,13 @@ var Scenarios = slices.Concat(topologies, groups, limits, jobs, applications)
 // topologies run every mechanism, with default settings, on each arrangement of servers.
 var topologies = []Scenario{
 	{
-		Name: "mysql-single-primary", Family: "group-replication", start: groupReplication(false), staleReads: true,
+		Name: "mysql-single-primary", Family: "group-replication", start: groupReplication(false), staleReads: true, least: groupTiming,
 		workloads: slices.Concat(mechanisms, lists, limiters, []string{"every"}), refused: []string{"advisory-tx"},
 		faults: []fault{killPrimary, switchPrimary, pausePrimary},
 		setups: [workers]worker.Setup{{Params: "rejectReadOnly=true"}},
 	},
 	{
-		Name: "mysql-multi-primary", Family: "group-replication", start: groupReplication(true), staleReads: true,
+		Name: "mysql-multi-primary", Family: "group-replication", start: groupReplication(true), staleReads: true, least: groupTiming,
 		workloads: slices.Concat(mechanisms, lists, limiters), refused: refusedByCluster,
 		faults: []fault{pause, cutAfterCommit, killSessions, stopNode},
 	},
