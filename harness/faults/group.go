@@ -110,18 +110,6 @@ var pausePrimary = fault{
 	},
 }
 
-// stopNode is [killNode] with a clean shutdown. When one of several primaries is killed under
-// this load, MySQL 8.4.2 as a rule meets [errGroupStuck].
-var stopNode = fault{
-	name: "stop-node", effect: history.EndsSessions, everyone: true, mend: rejoinGroup,
-	inject: func(_ context.Context, r *run, victim int, _ *history.Fault) error {
-		if err := r.group.Nodes[victim].Stop(); err != nil {
-			return err
-		}
-		return r.links[victim].Connect(r.entry(victim + 1).Addr())
-	},
-}
-
 // rejoinGroup has the workers rest meanwhile. A member comes online only once it has
 // nothing left to apply, which on a busy machine may never happen under their load.
 func rejoinGroup(ctx context.Context, r *run) error {
@@ -129,13 +117,5 @@ func rejoinGroup(ctx context.Context, r *run) error {
 		return err
 	}
 	defer r.tell(worker.Work)
-	if err := r.group.Rejoin(ctx); err != nil || !r.group.several {
-		return err
-	}
-	for i, l := range r.links {
-		if err := l.Connect(r.entry(i).Addr()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.group.Rejoin(ctx)
 }
