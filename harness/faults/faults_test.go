@@ -27,6 +27,11 @@ func TestScenarios(t *testing.T) {
 		if s.long {
 			continue
 		}
+		if s.Family == "group-replication" { // three MySQL servers need the machine to themselves
+			runs.Wait()
+			t.Run(s.Name, func(t *testing.T) { testScenario(t, s) })
+			continue
+		}
 		slots <- struct{}{}
 		runs.Go(func() {
 			defer func() { <-slots }()
