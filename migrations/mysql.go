@@ -9,7 +9,6 @@ import (
 
 	"github.com/rowlatch/rowlatch/internal/conn"
 	"github.com/rowlatch/rowlatch/internal/dialect"
-	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/schema"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -30,7 +29,11 @@ func (a alteration) onMySQL(ctx context.Context, pool *conn.Handle) error {
 		return err
 	}
 	if server.Sharded(a.table.Schema) {
-		return errs.Unsupported("an ALTER TABLE could reach some shards and not others: print it with `rowlatch add-columns`, and apply it with Vitess's online DDL")
+		return dialect.Unfit("an ALTER TABLE could reach some shards and not others: apply the script of migrations.SQL, or of rowlatch add-columns --print, with Vitess's online DDL")
+	}
+	if server.UnorderedDDL {
+		return dialect.Unfit("two instances that alter a table at once would break a group with several primaries; " +
+			"run the script of migrations.SQL, or of rowlatch add-columns --print, on one member")
 	}
 	if !server.MultiPrimary && !server.Gateway {
 		var database string // lock names are shared by the whole server

@@ -24,6 +24,8 @@ type Scenario struct {
 	finishes bool
 	// setups are dealt to the workers by seed.
 	setups [workers]worker.Setup
+	// least, if set, has the shortest period and TTL, whatever the run's options say.
+	least worker.Timing
 	// long leaves the scenario out of the short run.
 	long bool
 }
@@ -40,10 +42,12 @@ var (
 	// limiters leaves out the volatile one, which may forget when its server crashes.
 	limiters = []string{"bucket", "window"}
 
+	onOnePrimary = slices.Concat(mechanisms, lists, limiters, []string{"every"})
+
 	controls = []string{
 		"no-version", "no-status", "no-bound", "no-row-lock", "no-key", "own-limit", "advisory-alone", "lease-alone", "redsync",
 	}
-	refusedByGalera = []string{"pessimistic", "advisory", "advisory-tx", "lease-guard", "lease-check", "lease-fence"}
+	refusedByCluster = []string{"pessimistic", "advisory", "advisory-tx", "lease-guard", "lease-check", "lease-fence"}
 
 	clientFaults = []fault{pause, kill, slow, freeze, cut, cutBeforeCommit, cutAfterCommit, deadlines, killSessions}
 	groupFaults  = []fault{kill, freeze, cutBeforeCommit, cutAfterCommit, closeDeadlines, killSessions}
@@ -57,11 +61,27 @@ var Scenarios = slices.Concat(topologies, groups, limits, jobs, applications)
 // topologies run every mechanism, with default settings, on each arrangement of servers.
 var topologies = []Scenario{
 	{
-		Name: "galera", start: galera("0"), workloads: mechanisms, refused: refusedByGalera, staleReads: true,
+		Name: "mysql-single-primary", Family: "group-replication", start: groupReplication(false), staleReads: true, least: groupTiming,
+		workloads: onOnePrimary, refused: []string{"advisory-tx"}, faults: []fault{killPrimary, switchPrimary, pausePrimary},
+		setups: [workers]worker.Setup{{Params: "rejectReadOnly=true"}}, long: true,
+	},
+	{
+		// An overloaded machine can keep a node from rejoining in time, so the short run loses none.
+		Name: "mysql-switchover", Family: "group-replication", start: groupReplication(false), staleReads: true, least: groupTiming,
+		workloads: onOnePrimary, refused: []string{"advisory-tx"}, faults: []fault{switchPrimary},
+		setups: [workers]worker.Setup{{Params: "rejectReadOnly=true"}},
+	},
+	{
+		Name: "mysql-multi-primary", Family: "group-replication", start: groupReplication(true), staleReads: true, least: groupTiming,
+		workloads: slices.Concat(mechanisms, lists, limiters), refused: refusedByCluster,
+		faults: []fault{pause, cutAfterCommit, killSessions}, // under this load, MySQL 8.4.2 stalls when it loses a node
+	},
+	{
+		Name: "galera", start: galera("0"), workloads: mechanisms, refused: refusedByCluster, staleReads: true,
 		faults: append(slices.Clip(clientFaults), killNode),
 	},
 	{
-		Name: "galera-sync-wait", start: galera("7"), workloads: mechanisms, refused: refusedByGalera,
+		Name: "galera-sync-wait", start: galera("7"), workloads: mechanisms, refused: refusedByCluster,
 		faults: []fault{pause, freeze, cutAfterCommit, killSessions, killNode},
 	},
 	{Name: "mysql", start: single(servers.MySQL), workloads: mechanisms, refused: []string{"advisory-tx"}, faults: serverFaults},
