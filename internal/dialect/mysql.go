@@ -39,7 +39,12 @@ var MySQL = &Dialect{
 	'wsrep_OSU_method', 'wsrep_osu_method', 'gtid_next', 'require_row_format', 'group_replication_consistency', 'sql_log_bin',
 	'enforce_storage_engine', 'character_set_client', 'character_set_connection', 'character_set_results')`},
 		// Only a LIMIT keeps sql_select_limit from cutting an answer short.
-		{SQL: "SELECT 'sql_select_limit', CONCAT(@@sql_select_limit) UNION ALL SELECT 'clock', CONCAT(" + mysqlClock + ") LIMIT 2"},
+		{SQL: "SELECT 'sql_select_limit', CONCAT(@@sql_select_limit) UNION ALL SELECT 'clock', CONCAT(" + mysqlClock + ") " +
+			"UNION ALL SELECT 'selected comment', CONCAT(@@version_comment) LIMIT 3"},
+		{Name: "target", SQL: "SELECT DATABASE()", Needed: onVitess},
+		{Name: "ddl_strategy", SQL: "SELECT @@ddl_strategy", Needed: onVitess},
+		{Name: "unique_checks", SQL: "SELECT IF(@@unique_checks, 'ON', 'OFF')", Needed: onVitess}, // which SHOW leaves at the tablet's own
+		{Prefix: keyspacePrefix, Extra: 2, SQL: "SHOW VSCHEMA KEYSPACES", Needed: onVitess},
 		{Name: "global wsrep_on", SQL: "SELECT CONCAT(@@global.wsrep_on) LIMIT 1", Needed: func(vars map[string]string) bool {
 			return vars["wsrep_on"] == "OFF" && vars["wsrep_cluster_address"] != "" && strings.Contains(vars["version"], "MariaDB")
 		}},
@@ -100,9 +105,10 @@ func recogniseMySQL(vars map[string]string) Server {
 	if vars["memsql_version"] != "" {
 		about += " memsql"
 	}
-	if s.Known = strings.Contains(about, "Vitess"); !s.Known { // whose sessions are its own, and not the server's
-		s.readMySQLSettings(vars)
+	if onVitess(vars) {
+		s.becomeVitess(vars)
 	}
+	s.readMySQLSettings(vars)
 	if galera && strings.Contains(about, "XtraDB Cluster") {
 		s.Product = "Percona XtraDB Cluster"
 		return s

@@ -9,34 +9,17 @@ import (
 // Vitess speaks MySQL through vtgate, which gives a client no session on any server. It routes each statement
 // to shards, and by default commits those one by one. docs/vitess.md says what follows from that.
 
-func init() { // TEMPORARY
-	MySQL.Probes = append(MySQL.Probes, vitessProbes...)
-	MySQL.recognise = func(vars map[string]string) Server {
-		s := recogniseMySQL(vars)
-		if IsVitess(vars["version"], vars["version_comment"]) {
-			s.Known = false
-			s.becomeVitess(vars)
-			s.readMySQLSettings(vars)
-		}
-		return s
-	}
-}
-
 // IsVitess reports whether a server's version and its comment are vtgate's. An operator can choose the first.
 func IsVitess(version, comment string) bool {
 	return strings.Contains(version, "Vitess") || strings.HasPrefix(comment, "Version: ") && strings.Contains(comment, "(Git revision")
 }
 
-func onVitess(vars map[string]string) bool { return IsVitess(vars["version"], vars["version_comment"]) }
+// onVitess also looks at the comment that a SELECT gives. A session that targets one shard has SHOW answered by that shard's MySQL.
+func onVitess(vars map[string]string) bool {
+	return IsVitess(vars["version"], cmp.Or(vars["selected comment"], vars["version_comment"]))
+}
 
 const keyspacePrefix = "keyspace "
-
-var vitessProbes = []Probe{
-	{Name: "target", SQL: "SELECT DATABASE()", Needed: onVitess},
-	{Name: "ddl_strategy", SQL: "SELECT @@ddl_strategy", Needed: onVitess},
-	{Name: "unique_checks", SQL: "SELECT IF(@@unique_checks, 'ON', 'OFF')", Needed: onVitess}, // which SHOW leaves at the tablet's own
-	{Prefix: keyspacePrefix, Extra: 2, SQL: "SHOW VSCHEMA KEYSPACES", Needed: onVitess},
-}
 
 // becomeVitess is for a server that [IsVitess].
 func (s *Server) becomeVitess(vars map[string]string) {

@@ -71,6 +71,7 @@ func vitessArguments(s *Server) ([]string, error) {
 		"grpc-bind-address":         loopback,
 		"mysql-server-bind-address": loopback, "mysql-server-port": s.port, "mysql-auth-server-impl": "none",
 		"db-socket":                    s.config.Upstream.path("socket"),
+		"db-credentials-file":          s.path("credentials.json"),
 		"proto-topo":                   vitessTopology(),
 		"schema-dir":                   s.dir,
 		"vschema-ddl-authorized-users": "%",
@@ -79,9 +80,10 @@ func vitessArguments(s *Server) ([]string, error) {
 		"log-level":                    "error",
 	}
 	for _, role := range []string{"app", "dba", "allprivs", "filtered"} {
-		settings["db-"+role+"-user"], settings["db-"+role+"-password"] = User, s.config.Password
+		settings["db-"+role+"-user"] = User
 	}
-	return s.settings("--%s=%s", settings), errors.Join(s.write("http.port", http), writeVSchemas(s))
+	credentials := fmt.Sprintf(`{%q: [%q]}`, User, s.config.Password)
+	return s.settings("--%s=%s", settings), errors.Join(s.write("credentials.json", credentials), s.write("http.port", http), writeVSchemas(s))
 }
 
 // writeVSchemas gives each sharded keyspace the VSchema that "rowlatch migrate vschema" prints.
