@@ -27,7 +27,7 @@ func TestScenarios(t *testing.T) {
 		if s.long {
 			continue
 		}
-		if s.Family == "group-replication" { // three MySQL servers need the machine to themselves
+		if s.Heavy {
 			runs.Wait()
 			t.Run(s.Name, func(t *testing.T) { testScenario(t, s) })
 			continue

@@ -26,9 +26,13 @@ type Scenario struct {
 	setups [workers]worker.Setup
 	// least, if set, has the shortest period and TTL, whatever the run's options say.
 	least worker.Timing
+	// Heavy says that it needs the machine to itself, and is so slow that a run has at most [heavyRounds].
+	Heavy bool
 	// long leaves the scenario out of the short run.
 	long bool
 }
+
+const heavyRounds = 2
 
 var (
 	mechanisms = []string{
@@ -61,18 +65,18 @@ var Scenarios = slices.Concat(topologies, groups, limits, jobs, applications)
 // topologies run every mechanism, with default settings, on each arrangement of servers.
 var topologies = []Scenario{
 	{
-		Name: "mysql-single-primary", Family: "group-replication", start: groupReplication(false), staleReads: true, least: groupTiming,
+		Name: "mysql-single-primary", Family: "group-replication", start: groupReplication(false), staleReads: true, least: groupTiming, Heavy: true,
 		workloads: onOnePrimary, refused: []string{"advisory-tx"}, faults: []fault{killPrimary, switchPrimary, pausePrimary},
 		setups: [workers]worker.Setup{{Params: "rejectReadOnly=true"}}, long: true,
 	},
 	{
 		// An overloaded machine can keep a node from rejoining in time, so the short run loses none.
-		Name: "mysql-switchover", Family: "group-replication", start: groupReplication(false), staleReads: true, least: groupTiming,
+		Name: "mysql-switchover", Family: "group-replication", start: groupReplication(false), staleReads: true, least: groupTiming, Heavy: true,
 		workloads: onOnePrimary, refused: []string{"advisory-tx"}, faults: []fault{switchPrimary},
 		setups: [workers]worker.Setup{{Params: "rejectReadOnly=true"}},
 	},
 	{
-		Name: "mysql-multi-primary", Family: "group-replication", start: groupReplication(true), staleReads: true, least: groupTiming,
+		Name: "mysql-multi-primary", Family: "group-replication", start: groupReplication(true), staleReads: true, least: groupTiming, Heavy: true,
 		workloads: slices.Concat(mechanisms, lists, limiters), refused: refusedByCluster,
 		faults: []fault{pause, cutAfterCommit, killSessions}, // under this load, MySQL 8.4.2 stalls when it loses a node
 	},
@@ -195,4 +199,12 @@ func (s Scenario) Faults() []string {
 		names = append(names, f.name)
 	}
 	return names
+}
+
+// RoundsFor returns how many times s injects each of its faults in a run that asks for so many.
+func (s Scenario) RoundsFor(asked int) int {
+	if s.Heavy {
+		return min(asked, heavyRounds)
+	}
+	return asked
 }

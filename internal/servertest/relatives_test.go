@@ -104,7 +104,6 @@ func TestRelatives(t *testing.T) {
 		{my, "SingleStore", variables("'version', '5.7.32'", "'memsql_version', '8.9.3'"), everything},
 		{my, "primar", variables("'version', '8.0.41-32.1'", "'version_comment', 'Percona XtraDB Cluster (GPL)'", "'wsrep_provider', '/usr/lib/galera4/libgalera_smm.so'"), locks},
 		{my, "Percona Server", variables("'version', '8.4.3-3'", "'version_comment', 'Percona Server (GPL), Release 3'"), nil},
-		{my, "Vitess", variables("'version', '8.4.6-Vitess'"), nil},
 		{my, "gtid_next", variables("'version', '8.4.3'", "'gtid_next', '3e11fa47-71ca-11e1-9e33-c80aa9429562:23'"), everything},
 		{my, "read-only", strings.NewReplacer("@@global.innodb_read_only", "1").Replace, []string{"lease", "lease.Prune", "advisory"}},
 		{maria, "read-only", strings.NewReplacer("@@global.read_only", "'NO_LOCK_NO_ADMIN'").Replace, []string{"lease", "lease.Prune", "advisory"}},

@@ -57,7 +57,7 @@ func parse() (p plan, err error) {
 	names := flag.String("scenario", "", "run these once each, in place of the long run: "+strings.Join(known, ","))
 	flag.StringVar(&p.Only, "fault", "", "inject only this kind of fault, once for each scenario that has it and each round")
 	flag.Uint64Var(&p.Seed, "seed", 1, "chooses the faults; each further pass over the scenarios adds 1")
-	flag.IntVar(&p.Rounds, "rounds", 3, "how many times a run injects each of its faults")
+	flag.IntVar(&p.Rounds, "rounds", 3, "how many times a run injects each of its faults; on a replication group, at most 2")
 	flag.DurationVar(&p.Period, "period", 150*time.Millisecond, "the time between a client's calls")
 	flag.DurationVar(&p.TTL, "ttl", time.Second, "the life of a lease; raise it on a slow machine")
 	flag.BoolVar(&p.Keep, "keep", false, "save the histories of runs that pass too")
@@ -121,7 +121,11 @@ func (p plan) run(ctx context.Context) error {
 		}
 		scenario, opts := p.scenarios[i%len(p.scenarios)], p.Options
 		opts.Seed += uint64(pass)
+		opts.Rounds = scenario.RoundsFor(opts.Rounds)
 		planned += opts.Rounds * len(scenario.Faults())
+		if scenario.Heavy {
+			runs.Wait()
+		}
 		runs.Go(func() {
 			defer func() { <-slots }()
 			report := faults.Run(ctx, scenario, opts)
@@ -134,6 +138,9 @@ func (p plan) run(ctx context.Context) error {
 			defer mu.Unlock()
 			summary = append(summary, report)
 		})
+		if scenario.Heavy {
+			runs.Wait()
+		}
 	}
 	runs.Wait()
 	summary.Print(os.Stdout, p.detail)
