@@ -62,7 +62,7 @@ type shardlessTx struct {
 func (t *shardlessTx) enter(ctx context.Context, query string, prepares bool) (*sql.Stmt, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.hasShard || query == dialect.TargetSQL {
+	if t.hasShard || query == dialect.TargetSQL || dialect.MySQL.SetsConstant(query) {
 		return nil, nil
 	}
 	if _, savepoint := dialect.MySQL.ControlOf(query); savepoint != "" {

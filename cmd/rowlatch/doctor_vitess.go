@@ -58,10 +58,14 @@ func (d *doctor) unlisted(ctx context.Context, table string, err error) []findin
 }
 
 // judgeRoute is for a table of the user's. Its service may have a scope that doctor is not told of.
-func judgeRoute(check string, t stmt.Table, found *shape.Table) []finding {
-	if err := (&stmt.Plan{Table: t, Dialect: found.Dialect, Shape: found}).CheckRoute(); err != nil {
-		return []finding{{check, warning, "it is sharded by " + strings.Join(found.ShardedBy, ", ") + ", which its key lacks, so a call is refused unless a Scope gives that one value",
-			"Name the whole key with --key, or give every call such a Scope."}}
+func judgeRoute(check string, t stmt.Table, found *shape.Table) (findings []finding) {
+	if found.SplitsSpellings {
+		findings = append(findings, finding{check, warning, "its vindex tells upper case from lower and its column does not, so to Vitess two spellings of a key may be two rows",
+			"Spell each key in one way, or give the column a binary collation, or shard it with unicode_loose_xxhash."})
 	}
-	return nil
+	if err := (&stmt.Plan{Table: t, Dialect: found.Dialect, Shape: found}).CheckRoute(); err != nil {
+		return append(findings, finding{check, warning, "it is sharded by " + strings.Join(found.ShardedBy, ", ") + ", which its key lacks, so a call is refused unless a Scope gives that one value",
+			"Name the whole key with --key, or give every call such a Scope."})
+	}
+	return findings
 }

@@ -45,8 +45,8 @@ func TestDoctorChecksAShardedKeyspace(t *testing.T) {
 	c := cli(db.DSN)
 	wantIn(t, c.exits(t, exitNo, "doctor"), "is sharded", "rowlatch migrate up", "transaction_mode is MULTI")
 	c.exits(t, 0, "migrate", "up")
-	db.CreateSharded(t, "invoices", "tenant", "id BIGINT PRIMARY KEY, tenant BIGINT NOT NULL, version BIGINT NOT NULL")
-	wantIn(t, c.exits(t, 0, "doctor", "--table", "invoices", "--no-token"), "all 8 of rowlatch's tables", "it is sharded by tenant, which its key lacks")
+	db.CreateSharded(t, "bills", "tenant", "id BIGINT PRIMARY KEY, tenant VARCHAR(9) NOT NULL, version BIGINT NOT NULL")
+	wantIn(t, c.exits(t, 0, "doctor", "--table", "bills", "--no-token"), "all 8 of rowlatch's tables", "it is sharded by tenant, which its key lacks", "two spellings")
 
 	alter := func(change string) { db.Exec(t, "ALTER VSCHEMA ON rowlatch_ticks "+change) }
 	shows := func(text string) {

@@ -156,6 +156,7 @@ func (s mysqlSession) readColumns(ctx context.Context, h *conn.Handle, t *shape.
 			c.expression = strings.ReplaceAll(value.String, `\'`, `'`) // MySQL escapes it once more than it would take
 		}
 		column := c.column(t.Dialect)
+		column.Folds = s.routed && strings.HasSuffix(c.collation, "_ci")
 		column.Document = s.mariaDB && column.Type == "longtext" && c.collation == "utf8mb4_bin" // what its JSON stands for
 		t.Columns = append(t.Columns, column)
 		return err

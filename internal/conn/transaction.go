@@ -25,6 +25,9 @@ type Transaction struct {
 
 	witnessed bool // see [witnessed]
 
+	routed      bool        // it is ours, and on a gateway
+	userHasLock atomic.Bool // and the user's own SQL may have locked rows by reading them
+
 	functions atomic.Int64  // the users' that are running in it: see [Enclose]
 	ended     chan struct{} // if it is owned, closed once committed is settled
 	committed atomic.Bool

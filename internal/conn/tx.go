@@ -153,7 +153,7 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 	if server.SavepointsHideAborts {
 		fn = witnessed(fn)
 	}
-	tx := h.on(begun, &Transaction{driver: begun, dialect: h.dialect, owned: true, level: level, ended: make(chan struct{})})
+	tx := h.on(begun, &Transaction{driver: begun, dialect: h.dialect, owned: true, routed: server.Gateway, level: level, ended: make(chan struct{})})
 	defer close(tx.tx.ended)
 	tx.origin = h
 	if brisk, ok := begun.(BriskTx); ok && opts.Marked {
@@ -178,6 +178,11 @@ func (h *Handle) attempt(ctx context.Context, opts TxOptions, fn TxFunc) (_ []fu
 			err = explainGateway(err)
 		}
 		return nil, err
+	}
+	if tx.tx.userHasLock.Load() {
+		if err := tx.Confine(ctx); err != nil {
+			return nil, errs.Wrap("commit", err)
+		}
 	}
 	if ctx.Err() != nil {
 		return nil, errs.Wrap("commit", Cancelled(ctx))

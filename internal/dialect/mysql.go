@@ -44,7 +44,7 @@ var MySQL = &Dialect{
 		{Name: "target", SQL: "SELECT DATABASE()", Needed: onVitess},
 		{Name: "ddl_strategy", SQL: "SELECT @@ddl_strategy", Needed: onVitess},
 		{Name: "unique_checks", SQL: "SELECT IF(@@unique_checks, 'ON', 'OFF')", Needed: onVitess}, // which SHOW leaves at the tablet's own
-		{Prefix: keyspacePrefix, Extra: 2, SQL: "SHOW VSCHEMA KEYSPACES", Needed: onVitess},
+		{Prefix: keyspacePrefix, Extra: 2, SQL: "SHOW VSCHEMA KEYSPACES", Needed: func(vars map[string]string) bool { return Keyspace(vars["target"]) != "" }},
 		{Name: "global wsrep_on", SQL: "SELECT CONCAT(@@global.wsrep_on) LIMIT 1", Needed: func(vars map[string]string) bool {
 			return vars["wsrep_on"] == "OFF" && vars["wsrep_cluster_address"] != "" && strings.Contains(vars["version"], "MariaDB")
 		}},

@@ -39,8 +39,13 @@ func (s *Server) becomeVitess(vars map[string]string) {
 	s.refuse(strategy != "" && strategy != "direct", forDDL, "ddl_strategy makes DDL return before it is done", "ddl_strategy='direct'")
 }
 
-// Keyspace returns the keyspace whose primaries a session's DATABASE() names. Any other target is returned as it is.
-func Keyspace(target string) string { return strings.TrimSuffix(target, "@primary") }
+// Keyspace returns the keyspace whose primaries a session's DATABASE() names, or nothing for any other target.
+func Keyspace(target string) string {
+	if target = strings.TrimSuffix(target, "@primary"); strings.ContainsAny(target, "@:/[") {
+		return ""
+	}
+	return target
+}
 
 // Sharded reports whether a keyspace, or else the session's, is sharded. Nothing is, without [Server.Gateway].
 func (s Server) Sharded(keyspace string) bool { return s.sharded[cmp.Or(keyspace, s.Keyspace)] }
@@ -84,7 +89,7 @@ func (t GatewayTx) Around() (before, after string) {
 // vtgate has few error numbers of its own, so these go by its messages. A tablet's code comes before any text of a user's.
 var (
 	tabletCode  = regexp.MustCompile(`^(?:target: \S+ )?vttablet: rpc error: code = (\w+) `)
-	notInSchema = regexp.MustCompile(`^table \S+ not found`)
+	notInSchema = regexp.MustCompile(`^table \S+ not found|^VT09015`)
 )
 
 func gatewayText(err error, number int) string {
@@ -148,4 +153,15 @@ const TargetSQL = "SELECT COALESCE(DATABASE(), '')"
 func (d *Dialect) IsSelect(sql string) bool {
 	word, _ := d.firstWord(sql)
 	return word == "SELECT" || word == "WITH"
+}
+
+var anyLock = regexp.MustCompile(`(?i)\bFOR\s+(?:UPDATE|SHARE)\b|\bLOCK\s+IN\s+SHARE\s+MODE\b`)
+
+// MayLock reports whether a user's statement may lock rows by reading them.
+func MayLock(sql string) bool { return anyLock.MatchString(sql) }
+
+// SetsConstant reports whether a user's statement is a SET that reads no table.
+func (d *Dialect) SetsConstant(sql string) bool {
+	word, rest := d.firstWord(sql)
+	return word == "SET" && !strings.ContainsAny(rest, "(;")
 }

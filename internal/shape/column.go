@@ -50,6 +50,7 @@ type Column struct {
 	Unsigned bool
 	Padded   bool     // a shorter value is filled up to Size
 	Narrow   bool     // its character set may lack characters beyond ASCII
+	Folds    bool     // it is behind a gateway, and its collation ignores case
 	Labels   []string // of an Enum
 	Timed    bool     // it is Dynamic, and declared as a time
 	Document bool     // it is Text that must hold JSON

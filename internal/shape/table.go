@@ -43,6 +43,8 @@ type Table struct {
 	Routed    bool
 	ShardedBy []string
 	Vindexed  []string // those, and any others whose values the gateway reads
+	// SplitsSpellings is set if text that the column takes for equal, such as "ann" and "Ann", can go to different shards.
+	SplitsSpellings bool
 
 	// Triggers has the triggers and rules of the table, its partitions and children,
 	// and the tables under a view.

@@ -110,6 +110,20 @@ func TestTwoShardsAreRefusedBeforeAnythingCommits(t *testing.T) {
 	}
 }
 
+// The lock would be freed as its shard commits, before the write that it protects.
+func TestOwnLockOnAnotherShardIsRefused(t *testing.T) {
+	k := newBank(t)
+	lockAndWrite := func(locked int64) error {
+		return rowlatch.InTx(t.Context(), k.DB, func(ctx context.Context, tx *rowlatch.DB) error {
+			return errors.Join(testdb.OwnSQL(ctx, tx, `SELECT id FROM accounts WHERE id = `+text(locked)+` for update`),
+				accounts.Update(ctx, tx, k.a, rowlatch.Add("balance", 1)))
+		})
+	}
+	wantRefusal(t, lockAndWrite(k.far), "shard")
+	same(t, "the state", k.state(t), untouched)
+	must(t, lockAndWrite(k.b))
+}
+
 func TestOneShardIsAllOrNoneWhenItIsLostAtCommit(t *testing.T) {
 	k := newBank(t)
 	for name, call := range k.wholes(t, k.b) {

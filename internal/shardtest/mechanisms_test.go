@@ -193,8 +193,9 @@ func TestOwnPreparedReadsBringInNoOtherShard(t *testing.T) {
 			return q.QueryRowContext(ctx, query, k.far).Scan(new(int64))
 		},
 		func(ctx context.Context, q sqldb.Querier) error {
+			_, set := q.ExecContext(ctx, `SET @actor = 7`)
 			_, err := q.ExecContext(ctx, query, k.far)
-			return err
+			return errors.Join(set, err)
 		},
 		func(ctx context.Context, q sqldb.Querier) error {
 			s, err := q.PrepareContext(ctx, query)
@@ -217,4 +218,43 @@ func TestOwnPreparedReadsBringInNoOtherShard(t *testing.T) {
 		}
 	}
 	same(t, "the balance", k.balance(t, k.far), int64(100+rounds*len(reads)))
+}
+
+func TestANewRowIsReadBackOnItsShard(t *testing.T) {
+	k, ctx := newBank(t), t.Context()
+	k.CreateSharded(t, "orders", "account", ordersColumns)
+	for _, id := range []int64{k.a, k.far} {
+		orders, n := rowlatch.Table{Name: "orders", Scope: []rowlatch.Clause{rowlatch.Equal("account", id)}}, -1
+		insert := orders.InsertOp(rowlatch.Set("id", 1), rowlatch.Set("account", id), rowlatch.Set("n", id), rowlatch.Returning("n", &n))
+		must(t, rowlatch.Apply(ctx, k.DB, insert, add(id, 1)))
+		same(t, "what was returned", int64(n), id)
+	}
+}
+
+func TestLookupVindexes(t *testing.T) {
+	k, ctx := newBank(t), t.Context()
+	create := func(kind string) rowlatch.Table {
+		name := "with_" + kind
+		k.CreateSharded(t, name+"_index", "email", `email VARBINARY(40) PRIMARY KEY, keyspace_id VARBINARY(20)`)
+		k.CreateSharded(t, name, "id", `id BIGINT PRIMARY KEY, email VARBINARY(40), n INT NOT NULL DEFAULT 0`)
+		listed := func() bool {
+			rows, err := k.SQL.QueryContext(ctx, `SHOW VSCHEMA VINDEXES ON `+name)
+			must(t, err)
+			defer rows.Close()
+			return rows.Next() && rows.Next() && rows.Err() == nil
+		}
+		if !listed() {
+			k.Exec(t, fmt.Sprintf("ALTER VSCHEMA ON %s ADD VINDEX %[1]s_v(email) USING %s WITH owner=`%[1]s`, table=`%[3]s.%[1]s_index`, from=email, to=keyspace_id", name, kind, k.Database))
+			testdb.Eventually(t, "vtgate to learn of the vindex", listed)
+		}
+		return rowlatch.Table{Name: name}
+	}
+	wantRefusal(t, create("lookup_unique").Insert(ctx, k.DB, rowlatch.Set("id", 1), rowlatch.Set("email", "a")), "consistent_lookup")
+	users := create("consistent_lookup_unique")
+	for id := range 6 {
+		email := rowlatch.Initial("email", fmt.Sprint("user", id))
+		must(t, users.Upsert(ctx, k.DB, id, email, rowlatch.Add("n", 1)))
+		wantIs(t, users.Upsert(ctx, k.DB, 100+id, email, rowlatch.Add("n", 1)), rowlatch.ErrExists)
+	}
+	same(t, "rows", k.Int(t, `SELECT COUNT(*) FROM `+users.Name), 6)
 }

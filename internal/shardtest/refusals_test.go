@@ -10,10 +10,12 @@ import (
 	"github.com/rowlatch/rowlatch/migrations"
 )
 
+const ordersColumns = `id BIGINT PRIMARY KEY, account BIGINT NOT NULL, n INT NOT NULL DEFAULT 0`
+
 // Each shard's unique index would let its own row 7 in.
 func TestAKeyThatChoosesNoShardIsRefused(t *testing.T) {
 	k, ctx := newBank(t), t.Context()
-	k.CreateSharded(t, "orders", "account", `id BIGINT PRIMARY KEY, account BIGINT NOT NULL, n INT NOT NULL DEFAULT 0`)
+	k.CreateSharded(t, "orders", "account", ordersColumns)
 	k.Exec(t, `INSERT INTO orders (id, account) VALUES (7, ?), (7, ?)`, k.a, k.far)
 	orders := rowlatch.Table{Name: "orders"}
 	wantRefusal(t, orders.Update(ctx, k.DB, 7, rowlatch.Add("n", 1)), "shards the table by account")
@@ -38,6 +40,11 @@ func TestWhatVtgateCannotDoIsRefusedByName(t *testing.T) {
 	wantRefusal(t, migrations.AddColumns(ctx, k.SQL, k.Dialect, versioned), "online DDL")
 	must(t, migrations.AddColumns(ctx, k.SQL, k.Dialect, accounts)) // which has them
 	must(t, migrations.Verify(ctx, k.SQL, k.Dialect, accounts))
+
+	k.CreateSharded(t, "prices", "id", `id DECIMAL(10, 2) PRIMARY KEY`)
+	wantRefusal(t, rowlatch.Table{Name: "prices"}.Insert(ctx, k.DB, rowlatch.Set("id", "9.50")), "an integer, text or bytes")
+	_, err = accounts.UpdateAll(ctx, k.DB, rowlatch.Add("balance", 1), rowlatch.Equal("status", "open"), rowlatch.Limit(3))
+	wantRefusal(t, err, "shard")
 
 	k.Exec(t, `CREATE TABLE unlisted (id BIGINT PRIMARY KEY)`)
 	wantRefusal(t, rowlatch.Table{Name: "unlisted"}.Insert(ctx, k.DB, rowlatch.Set("id", 1)), "VSchema")

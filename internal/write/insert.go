@@ -197,6 +197,9 @@ func (in *insertion) send(ctx context.Context, h *conn.Handle) (result, error) {
 	if err := CheckExternal(ctx, h, p); err != nil {
 		return res, err
 	}
+	if err == nil && !in.quiet && len(p.Shape.Vindexed) > len(p.Shape.ShardedBy) { // vtgate drops a row whose value a lookup vindex has already
+		return res, Exists(in.Row, shape.Key{})
+	}
 	if err == nil && (in.effects&shape.Skips != 0 || !in.quiet) {
 		return res, errUncounted
 	}

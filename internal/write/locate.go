@@ -43,6 +43,7 @@ func (in *insertion) locate(ctx context.Context, tx *conn.Handle, res result) er
 			if by.Key, by.Scope = row.Columns, scope; scope == nil && in.guessed(row) {
 				continue
 			}
+			by.Scope = append(slices.Clip(by.Scope), in.route()...)
 			if n, err := tx.Read(ctx, by.ReadBack(row), conn.Into(by.Targets()...)); err != nil || n == 1 {
 				return row.Wrap(err)
 			}
@@ -50,6 +51,14 @@ func (in *insertion) locate(ctx context.Context, tx *conn.Handle, res result) er
 	}
 	return in.plan.Wrap(errs.Unsupported("on %s, Returning finds a new row by a unique key: "+
 		"Set each column of one to the exact value, or make it AUTO_INCREMENT", in.plan.Dialect.Name))
+}
+
+// route returns the conditions that take a read to the new row's shard.
+func (in *insertion) route() []*stmt.Spec {
+	p := in.plan
+	return stored(p, slices.DeleteFunc(slices.Clone(p.Changes), func(s *stmt.Spec) bool {
+		return !slices.ContainsFunc(p.Shape.ShardedBy, func(column string) bool { return p.Dialect.SameColumn(column, s.Column) })
+	}))
 }
 
 // keyOf returns the new row by its values in columns, or without values if one is not known.
