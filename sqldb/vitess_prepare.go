@@ -62,14 +62,14 @@ type shardlessTx struct {
 func (t *shardlessTx) enter(ctx context.Context, query string, prepares bool) (*sql.Stmt, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.hasShard || query == dialect.TargetSQL || dialect.MySQL.SetsConstant(query) {
+	if t.hasShard || query == dialect.TargetSQL || dialect.SetsConstant(query) {
 		return nil, nil
 	}
 	if _, savepoint := dialect.MySQL.ControlOf(query); savepoint != "" {
 		t.savepoints = append(t.savepoints, query)
 		return nil, nil
 	}
-	if t.hasShard = true; !prepares || !dialect.MySQL.IsSelect(query) {
+	if t.hasShard = true; !prepares || !dialect.IsSelect(query) {
 		return nil, nil
 	}
 	s, err := t.tx.PrepareContext(ctx, query) //nolint:sqlclosecheck // it is closed with the transaction
@@ -88,11 +88,11 @@ func (t *shardlessTx) PrepareContext(ctx context.Context, query string) (*sql.St
 	if s, err := t.enter(ctx, query, true); s != nil || err != nil {
 		return s, err
 	}
-	return t.tx.PrepareContext(ctx, query) //nolint:sqlclosecheck // the caller closes it
+	return t.tx.PrepareContext(ctx, query)
 }
 
 func (t *shardlessTx) ExecContext(ctx context.Context, query string, args ...any) (res sql.Result, err error) {
-	s, err := t.enter(ctx, query, len(args) > 0)
+	s, err := t.enter(ctx, query, len(args) > 0) //nolint:sqlclosecheck // it is closed with the transaction
 	if s != nil {
 		querying(t.tx, func() { res, err = s.ExecContext(ctx, args...) })
 	} else if err == nil {
@@ -102,17 +102,17 @@ func (t *shardlessTx) ExecContext(ctx context.Context, query string, args ...any
 }
 
 func (t *shardlessTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	switch s, err := t.enter(ctx, query, len(args) > 0); {
+	switch s, err := t.enter(ctx, query, len(args) > 0); { //nolint:sqlclosecheck // it stays open for its rows
 	case err != nil:
 		return nil, err
 	case s != nil:
-		return s.QueryContext(ctx, args...) //nolint:sqlclosecheck // the caller closes it
+		return s.QueryContext(ctx, args...)
 	}
-	return t.tx.QueryContext(ctx, query, args...) //nolint:sqlclosecheck // the caller closes it
+	return t.tx.QueryContext(ctx, query, args...)
 }
 
 func (t *shardlessTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	switch s, err := t.enter(ctx, query, len(args) > 0); {
+	switch s, err := t.enter(ctx, query, len(args) > 0); { //nolint:sqlclosecheck // it stays open for its rows
 	case err != nil:
 		return t.tx.QueryRowContext(ctx, "SELECT ?", failure{err})
 	case s != nil:

@@ -122,8 +122,9 @@ func TestSettings(t *testing.T) {
 					}
 				}
 				pool := db.Open(t, opts...)
-				if db.Vitess && pool.SQL.PingContext(t.Context()) != nil {
-					t.Skip("vtgate rejects one of these settings")
+				ignored := []string{"character_set_results=latin1", "character_set_client=latin1", "transaction_read_only=1"}
+				if db.Vitess && (slices.Contains(ignored, c.params) || pool.SQL.PingContext(t.Context()) != nil) {
+					t.Skip("vtgate ignores or rejects one of these settings")
 				}
 				runAll(&site{db, t, pool.DB, pool.SQL}, c.refused, "")
 			})

@@ -241,7 +241,12 @@ func TestLookupVindexes(t *testing.T) {
 			rows, err := k.SQL.QueryContext(ctx, `SHOW VSCHEMA VINDEXES ON `+name)
 			must(t, err)
 			defer rows.Close()
-			return rows.Next() && rows.Next() && rows.Err() == nil
+			n := 0
+			for rows.Next() {
+				n++
+			}
+			must(t, rows.Err())
+			return n == 2
 		}
 		if !listed() {
 			k.Exec(t, fmt.Sprintf("ALTER VSCHEMA ON %s ADD VINDEX %[1]s_v(email) USING %s WITH owner=`%[1]s`, table=`%[3]s.%[1]s_index`, from=email, to=keyspace_id", name, kind, k.Database))

@@ -14,6 +14,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/rowlatch/rowlatch"
+	"github.com/rowlatch/rowlatch/internal/testkit/gate"
 )
 
 // UniqueName returns a short lower-case identifier that no other test has, for things that a
@@ -29,6 +30,7 @@ func (db *Target) create(t testing.TB) {
 		return
 	}
 	kind, _, _ := strings.Cut(db.Name, "/")
+	gate.Narrow(t, kind)
 	server, err := db.editDSN(serverDSN(t, kind), options{params: db.requiredParams()})
 	if check(t, err); db.Vitess {
 		db.borrow(t, server)

@@ -22,7 +22,6 @@ const VitessTarget = "vitess/sql"
 // Its VSchema has rowlatch's tables. It skips the test unless the run is on Vitess.
 func Sharded(t testing.TB) *Target {
 	t.Helper()
-	gate.Narrow(t, "vitess")
 	db, err := lookup(VitessTarget)
 	check(t, err)
 	db.keyspace.Sharded = true

@@ -8,7 +8,7 @@ import (
 )
 
 // exempt lists the tests that need something of a server which vtgate does not offer. Each paragraph
-// is a reason, and then the ends of paths that are made of a folder, a test and its subtests.
+// is a reason, and then names of tests, folders, or both with a slash between them.
 //
 //go:embed vitess_exempt.txt
 var exempt string
