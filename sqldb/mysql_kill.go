@@ -35,17 +35,20 @@ func (l line) stop(ctx context.Context) {
 	if who == nil || who.gateway || pool == nil {
 		return
 	}
-	l.killing.Do(func() {
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			killerOf(pool).kill(ctx, pool, *who)
-		}()
-		select {
-		case <-done:
-		case <-time.After(patience):
-		}
-	})
+	l.killing.Do(func() { briefly(func() { killerOf(pool).kill(ctx, pool, *who) }) })
+}
+
+// briefly waits for work for as long as [patience], and then leaves it to go on.
+func briefly(work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	select {
+	case <-done:
+	case <-time.After(patience):
+	}
 }
 
 // killer ends the abandoned sessions of one pool. It has at most one connection, beside

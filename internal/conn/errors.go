@@ -101,6 +101,9 @@ func annotate(ctx context.Context, err error) error {
 		return WithEnd(ctx, err)
 	case dialect.Unloggable.Has(err):
 		return fmt.Errorf("%w (%w)", err, dialect.Unfit("with binlog_format=STATEMENT, write at REPEATABLE READ or above"))
+	case dialect.Unreplicable.Has(err):
+		return fmt.Errorf("%w (%w)", err, dialect.Unfit("a replication group needs InnoDB tables with primary keys, "+
+			"and with several primaries takes neither SERIALIZABLE nor a foreign key that cascades"))
 	case dialect.PreparedElsewhere.Has(err):
 		return fmt.Errorf("%w (behind a transaction pooler, add default_query_exec_mode=cache_describe to the DSN)", err)
 	}

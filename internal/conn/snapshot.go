@@ -240,6 +240,7 @@ func (h *Handle) Misled() (refusal error) {
 // UserStatement takes note of SQL that the user is about to send, or to prepare.
 func (h *Handle) UserStatement(ctx context.Context, text string, prepare bool) {
 	h.NoteUsers(text)
+	h.keepWitness(ctx, text)
 	if h.tx != nil && h.tx.routed && dialect.MayLock(text) {
 		h.tx.userHasLock.Store(true)
 	}

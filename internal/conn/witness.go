@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/rowlatch/rowlatch/internal/dialect"
 	"github.com/rowlatch/rowlatch/internal/errs"
 	"github.com/rowlatch/rowlatch/internal/stmt"
 )
@@ -37,12 +38,24 @@ func witnessed(fn TxFunc) TxFunc {
 		if tx.Err() != nil || IsRetryable(err) {
 			return err
 		}
-		// Also after an error, which may come from not finding what was undone. Any other failure has
-		// either ended the transaction, or shows that the user's DDL has committed it.
-		if lost := tx.Unhooked().Exec(ctx, stmt.Text("RELEASE "+witness)); IsRetryable(lost) {
+		// Also after an error, which may come from not finding what was undone. The
+		// server itself knows no witness once the DDL of a migration has committed.
+		lost := tx.Unhooked().Exec(ctx, stmt.Text("RELEASE "+witness))
+		if IsRetryable(lost) || err == nil && lost != nil && !dialect.NoSavepoint.Has(lost) {
 			return errs.Wrap("commit", lost)
 		}
 		return err
+	}
+}
+
+// keepWitness ends the transaction h before a user's statement that would commit it, with no look at its witness.
+func (h *Handle) keepWitness(ctx context.Context, text string) {
+	if h.tx == nil || !h.tx.witnessed {
+		return
+	}
+	if control, _ := h.dialect.ControlOf(text); control == dialect.EndsTransaction {
+		h.tx.Abort(ctx, errs.Unsupported("on a group with several primaries, a statement that commits by itself, such as DDL, "+
+			"could commit a part of the transaction: run it outside InTx"))
 	}
 }
 

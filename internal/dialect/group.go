@@ -44,3 +44,10 @@ func meaning(number int, message string) int {
 	}
 	return number
 }
+
+var (
+	// NoSavepoint: the server has no savepoint of that name, as after a commit.
+	NoSavepoint = Codes{mysql: []int{1305}}
+	// Unreplicable: a group does not take a write to this table, or at this isolation level.
+	Unreplicable = Codes{mysql: []int{3098}}
+)

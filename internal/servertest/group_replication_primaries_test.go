@@ -4,6 +4,7 @@ package servertest_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"sync"
@@ -243,4 +244,22 @@ func TestSavepointAfterAChangeOfMode(t *testing.T) {
 		}))
 		must(t, errors.Join(same("runs", runs, 2), s.has(1, "balance = 101")()))
 	}, testdb.Only(my))
+}
+
+// refusals has what several primaries cannot do within a transaction.
+func (g group) refusals(t *testing.T) {
+	must(t, g.SetAllPrimary(t.Context()))
+	db := g.open(0).DB
+	addThen := func(query string, opts ...rowlatch.TxOption) error {
+		return rowlatch.InTx(t.Context(), db, func(ctx context.Context, tx *rowlatch.DB) error {
+			if err := accounts.Update(ctx, tx, -1, rowlatch.Add("balance", 1)); err != nil {
+				return err
+			}
+			_ = testdb.OwnSQL(ctx, tx, query) // as a careless caller would
+			return nil
+		}, opts...)
+	}
+	must(t, says("DDL", addThen("CREATE TABLE IF NOT EXISTS later (id INT PRIMARY KEY)")))
+	must(t, says("SERIALIZABLE", addThen("DO 0", rowlatch.Isolation(sql.LevelSerializable))))
+	must(t, g.has(1, "id = -1 AND balance = 100")())
 }
