@@ -45,6 +45,7 @@ func meaning(number int, message string) int {
 	return number
 }
 
+// What a member's errors mean.
 var (
 	// NoSavepoint: the server has no savepoint of that name, as after a commit.
 	NoSavepoint = Codes{mysql: []int{1305}}
