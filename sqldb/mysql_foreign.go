@@ -31,13 +31,9 @@ func newMySQLForeign(f foreign) mysqlForeign {
 func (t mysqlForeign) PoolState() *conn.State { return poolState(t.on.Load().physical) }
 
 func (t mysqlForeign) Run(ctx context.Context, s conn.Statement) (conn.Result, error) {
-	l, err := t.on.Load().identify(ctx, t.tx)
+	l, err := t.identified(ctx)
 	if err != nil {
 		return conn.Result{}, err
-	}
-	if t.on.Load().lineState != l.lineState {
-		found := l
-		t.on.Store(&found)
 	}
 	if res, ran, err := l.aside(ctx, s); ran {
 		return res, err
@@ -58,6 +54,16 @@ func (t mysqlForeign) Run(ctx context.Context, s conn.Statement) (conn.Result, e
 	return res, err
 }
 
+// identified returns the line that t is on, once its session has said who it is.
+func (t mysqlForeign) identified(ctx context.Context) (line, error) {
+	was := t.on.Load()
+	l, err := was.identify(ctx, t.tx)
+	if err == nil && l.lineState != was.lineState {
+		t.on.Store(new(l))
+	}
+	return l, err
+}
+
 func (t mysqlForeign) failed(ctx context.Context, err error) {
 	t.on.Load().stopIfLost(ctx, t.tx, err)
 }
@@ -68,11 +74,11 @@ func (t mysqlForeign) ready(ctx context.Context) error {
 	if l := t.on.Load(); l.vetted.Load() && l.identity.Load() != nil || t.confined.Load() {
 		return nil
 	}
-	l, err := t.on.Load().identify(ctx, t.tx)
+	l, err := t.identified(ctx)
 	if err != nil {
 		return err
 	}
-	if t.on.Store(&l); l.gateway() { // its mode is cheap to change, so each transaction is asked
+	if l.gateway() { // its mode is cheap to change, so each transaction is asked
 		err := mustKeepToOneShard(ctx, t.tx)
 		t.confined.Store(err == nil)
 		return err

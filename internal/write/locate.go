@@ -56,6 +56,9 @@ func (in *insertion) locate(ctx context.Context, tx *conn.Handle, res result) er
 // route returns the conditions that take a read to the new row's shard.
 func (in *insertion) route() []*stmt.Spec {
 	p := in.plan
+	if p.Shape.ShardedBy == nil {
+		return nil
+	}
 	return stored(p, slices.DeleteFunc(slices.Clone(p.Changes), func(s *stmt.Spec) bool {
 		return !slices.ContainsFunc(p.Shape.ShardedBy, func(column string) bool { return p.Dialect.SameColumn(column, s.Column) })
 	}))
